@@ -1,0 +1,3 @@
+"""Builds llama.cpp with the MTP prompt-cache fix, and proves the fix on the finished archive."""
+
+__version__ = "0.1.0"
