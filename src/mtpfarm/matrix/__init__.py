@@ -1,0 +1,1 @@
+"""`matrix.yaml` as typed values, and the choice of one build from it."""
