@@ -1,0 +1,1 @@
+"""Fetch a pinned commit, and apply a series of patches to it."""

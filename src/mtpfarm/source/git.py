@@ -1,0 +1,56 @@
+"""Run git, unaffected by the user's settings and by any repository around us."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from mtpfarm import processes
+from mtpfarm.errors import SourceError, StorageError, UsageError
+
+_CONNECTION_VARIABLES = ("GIT_SSL_", "GIT_SSH", "GIT_PROXY", "GIT_CONFIG", "GIT_ASKPASS")
+_NO_SETTINGS = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_COMMITTER_NAME": "mtpfarm developers",
+    "GIT_COMMITTER_EMAIL": "mtpfarm@example.invalid",
+    "GIT_AUTHOR_NAME": "mtpfarm developers",
+    "GIT_AUTHOR_EMAIL": "mtpfarm@example.invalid",
+}
+
+
+class GitError(SourceError):
+    pass
+
+
+def git_bytes(
+    folder: Path,
+    *arguments: str | Path,
+    env: Mapping[str, str] | None = None,
+    remote: bool = False,
+    timeout: float | None = None,
+) -> bytes:
+    """With `remote`, the user's proxy, certificate and mirror settings do apply."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_CONNECTION_VARIABLES)
+    }
+    own = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    environment = {**inherited, **own, **({} if remote else _NO_SETTINGS), **(env or {})}
+    try:
+        result = processes.capture(
+            ["git", "-C", folder, *arguments], env=environment, timeout=timeout
+        )
+    except FileNotFoundError as error:
+        raise UsageError("git is not installed, or not on the PATH.") from error
+    if result.returncode:
+        message = (result.stderr or result.stdout).decode(errors="replace").strip()
+        if "No space left on device" in message or "Out of diskspace" in message:
+            raise StorageError(f"The disk that holds {folder} is full. Free some space.")
+        raise GitError(message)
+    return result.stdout
+
+
+def git(folder: Path, *arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
+    return git_bytes(folder, *arguments, env=env).decode(errors="replace").strip()

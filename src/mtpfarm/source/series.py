@@ -1,0 +1,92 @@
+"""A series: numbered patch files, applied strictly to a commit."""
+
+import codecs
+import hashlib
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtpfarm.errors import PatchError, UsageError
+from mtpfarm.source.git import GitError, git_bytes
+from mtpfarm.source.store import SourceStore
+
+COMBINED = "mtp-prompt-cache-fix.patch"
+MAX_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    content: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "Patch":
+        if path.stat().st_size > MAX_BYTES:
+            raise PatchError(f"{path} is larger than {MAX_BYTES // 2**20} MiB.")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        if content.count(b"\r\n") == content.count(b"\n"):  # saved on Windows
+            content = content.replace(b"\r\n", b"\n")
+        return cls(path.name, content if content.endswith(b"\n") else content + b"\n")
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    @property
+    def slug(self) -> str:
+        return self.name.removesuffix(".patch").partition("-")[2]
+
+
+def patch_files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise UsageError(f"The series folder {folder} does not exist.")
+    return sorted(folder.glob("*.patch"))
+
+
+def read_series(folder: Path) -> list[Patch]:
+    return [Patch.read(path) for path in patch_files(folder)]
+
+
+def combined_file(folder: Path) -> Path:
+    return folder / "combined" / COMBINED
+
+
+def apply(store: SourceStore, commit: str, patches: Sequence[Patch]) -> str:
+    """The id of the patched tree. It is made in a throwaway index, so a failure leaves nothing."""
+    with store.index(commit) as in_index, tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "patch")
+        for patch in patches:
+            file.write_bytes(patch.content)
+            try:
+                in_index("apply", "--cached", "--whitespace=nowarn", file)
+            except GitError as error:
+                raise PatchError(
+                    f"{patch.name} does not apply to {commit[:12]}: {_locate(patch, str(error))}"
+                ) from error
+        return in_index("write-tree")
+
+
+def _locate(patch: Patch, message: str) -> str:
+    """git names a hunk by its first line. Name it by its number and header too."""
+    failed = re.search(r"patch failed: (.+):(\d+)$", message, re.MULTILINE)
+    if not failed:
+        return message.removeprefix("error: ").splitlines()[0] + "."
+    path, line = failed.groups()
+    text = patch.content.decode(errors="replace")
+    section = re.split(rf"^--- [^/\n]+/{re.escape(path)}(?:\t.*)?$", text, flags=re.MULTILINE)[-1]
+    for number, hunk in enumerate(re.finditer(r"^@@ -(\d+).*? @@", section, re.MULTILINE), 1):
+        if hunk[1] == line:
+            return f"{path}, hunk {number} ({hunk[0]}) does not match."
+    return f"{path}, the hunk at line {line} does not match."
+
+
+def combine(store: SourceStore, commit: str, tree: str) -> bytes:
+    """The whole series as one patch."""
+    header = (
+        f"The MTP prompt-cache fix for llama.cpp {commit}, as one patch.\n"
+        f"In a checkout of that commit: git apply {COMBINED}\n"
+        "Generated from mtpfarm's numbered patches, which say what each part is for.\n\n"
+    )
+    return header.encode() + git_bytes(store.path, "diff", "--binary", "--abbrev=12", commit, tree)
