@@ -1,0 +1,1 @@
+"""Archives, and the two documents that describe one: its manifest and its gate report."""

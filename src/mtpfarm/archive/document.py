@@ -1,0 +1,40 @@
+"""What the stored JSON formats have in common."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mtpfarm import files
+from mtpfarm.errors import ArchiveError
+
+MAX_BYTES = 16 * 2**20
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+
+
+class Document(Record):
+    schema_number: Literal[1] = Field(default=1, alias="schema")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if path.stat().st_size > MAX_BYTES:
+            raise ArchiveError(f"{path.name} is larger than {MAX_BYTES // 2**20} MiB.")
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["loc"] == ("schema",):
+                raise ArchiveError(
+                    f"{path.name} has schema {first['input']}. Upgrade mtpfarm to read it."
+                ) from error
+            where = ".".join(map(str, first["loc"])) or "the file"
+            raise ArchiveError(f"{path.name} is damaged: {where}: {first['msg']}") from error
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def write(self, path: Path) -> None:
+        files.write(path, self.to_json().encode())

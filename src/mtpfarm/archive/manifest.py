@@ -1,0 +1,69 @@
+"""`manifest.json`: what an archive was made from, and the limits that the gate holds it to."""
+
+from pathlib import Path
+
+from mtpfarm.archive.document import Document, Record
+from mtpfarm.files import sha256_of
+
+MANIFEST = "manifest.json"
+
+
+class ToolchainUsed(Record):
+    packages: dict[str, str]
+    """Locked version and build, by name."""
+    found: dict[str, str]
+    """What each tool said of its own version, where the steps ran."""
+
+
+class Limits(Record):
+    glibc: str
+    host_libraries: tuple[str, ...]
+    unpacked_mib: int
+
+
+class CppTest(Record):
+    program: str
+    args: tuple[str, ...]
+    expect: str
+    needs_patches: bool
+
+
+class Manifest(Document):
+    tag: str
+    pin: str
+    commit: str
+    version: str
+    revision: int
+    build_number: int
+    variant: str
+    platform: str
+    stock: bool
+    narrowed: tuple[str, ...]
+    patches: dict[str, str]
+    """SHA-256 by file name, in the order applied."""
+    toolchains: dict[str, ToolchainUsed]
+    flags: dict[str, dict[str, str]]
+    """CMake's cache variables, by step."""
+    web_ui: bool
+    limits: Limits
+    tests: tuple[CppTest, ...]
+    known_limits: dict[str, str]
+    """Routes whose carrier may be inexact, with the reason."""
+    files: dict[str, str]
+    """SHA-256 by path, or `-> target` for a link."""
+
+    @property
+    def build_string(self) -> str:
+        stamp = self.commit[:12] + ("" if self.stock else "-mtp-fixed")
+        return f"version: {self.version} (build {self.build_number}, commit {stamp})"
+
+
+def list_files(folder: Path) -> dict[str, str]:
+    """The `files` of a manifest for this folder."""
+    return {
+        path.relative_to(folder).as_posix(): (
+            f"-> {path.readlink().as_posix()}" if path.is_symlink() else sha256_of(path)
+        )
+        for path in sorted(folder.rglob("*"))
+        if (path.is_symlink() or not path.is_dir()) and path != folder / MANIFEST
+    }

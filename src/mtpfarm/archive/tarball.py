@@ -1,0 +1,60 @@
+"""Packing that depends on content alone, and unpacking that stays inside its folder."""
+
+import gzip
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from mtpfarm.errors import ArchiveError
+
+SUFFIX = ".tar.gz"
+MAX_BYTES = 8 * 2**30
+MAX_FILES = 20_000
+
+
+def tests_beside(archive: Path) -> Path:
+    return archive.with_name(f"tests-{archive.name}")
+
+
+def report_beside(archive: Path) -> Path:
+    return archive.with_name(f"{archive.name.removesuffix(SUFFIX)}.report.json")
+
+
+def pack(folder: Path, top: str, archive: Path) -> None:
+    """Write the content of `folder` as the one folder `top`, in order of name."""
+    with (
+        archive.open("wb") as file,
+        gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as zipped,
+        tarfile.open(fileobj=zipped, mode="w", format=tarfile.GNU_FORMAT) as tar,
+    ):
+        tar.add(folder, arcname=top, filter=_anonymous)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    mode = 0o755 if member.isdir() or member.issym() or member.mode & 0o100 else 0o644
+    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
+
+
+def unpack(archive: Path, into: Path) -> Path:
+    """Unpack, and return the archive's one top folder, or `into` if it has no such folder."""
+    into.mkdir(parents=True, exist_ok=True)
+    size = 0
+    try:
+        with tarfile.open(archive, "r:gz") as tar:
+            for count, member in enumerate(tar, start=1):
+                size += member.size
+                if count > MAX_FILES or size > MAX_BYTES:
+                    raise ArchiveError(
+                        f"{archive.name} holds more than {MAX_FILES} files "
+                        f"or {MAX_BYTES // 2**30} GiB."
+                    )
+                name = PurePosixPath(member.name)
+                if name.is_absolute() or ".." in name.parts:
+                    raise ArchiveError(f"{archive.name} is unsafe: {name} leaves the folder.")
+                tar.extract(member, into, filter="data")
+    except tarfile.FilterError as error:
+        raise ArchiveError(f"{archive.name} is unsafe: {error}.") from error
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError) as error:
+        raise ArchiveError(f"{archive.name} is not a whole .tar.gz: {error}.") from error
+    entries = list(into.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else into
