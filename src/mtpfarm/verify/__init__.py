@@ -1,0 +1,1 @@
+"""The gate. It needs no checkout, matrix, compiler, Docker or network."""

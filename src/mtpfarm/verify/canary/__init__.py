@@ -1,0 +1,1 @@
+"""Small generated models on which a wrong carrier shows over plain HTTP."""

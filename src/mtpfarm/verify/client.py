@@ -1,0 +1,128 @@
+"""The requests that routes make of a running server."""
+
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import requests
+
+REPLY_TOKENS = 12
+_CANDIDATE = re.compile(r"draft candidate +(\d+), pos +(\d+): +(\d+) \( *([\d.]+)\)")
+
+Prompt = str | Sequence[int]
+
+
+class ReplyError(Exception):
+    """The server died, refused a request, or did not do what a route is there to test."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    text: str
+    tokens: tuple[int, ...]
+    prompt_tokens: int
+    cached: int
+    drafted: int
+    accepted: int
+    prompt_seconds: float
+
+
+def loopback_session() -> requests.Session:
+    session = requests.Session()
+    session.trust_env = False  # no proxy
+    return session
+
+
+@dataclass(frozen=True)
+class Client:
+    url: str
+    slot_folder: Path
+    log_file: Path
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    timeout: float = 60
+
+    def complete(self, prompt: Prompt, length: int = REPLY_TOKENS, **options: object) -> Reply:
+        return _reply(self._json("/completion", self._completion(prompt, length, options)))
+
+    def complete_twice(self, prompt: Prompt, length: int = REPLY_TOKENS) -> list[Reply]:
+        """One request, answered by a slot and by its copy."""
+        body = self._completion(prompt, length, {"n_cmpl": 2})
+        answers = self._json("/completion", body)
+        if not isinstance(answers, list) or len(answers) != 2:
+            raise ReplyError("n_cmpl 2 did not give two completions")
+        return [_reply(answer) for answer in answers]
+
+    def chat(self, messages: Sequence[Mapping[str, object]], length: int) -> Reply:
+        body = {"messages": messages, "max_tokens": length, "temperature": 0}
+        return _reply(self._json("/v1/chat/completions", body))
+
+    def hang_up(self, prompt: Prompt, after: int) -> str:
+        """Ask for a long reply, disconnect after some tokens, and return their text."""
+        body = self._completion(prompt, 2000, {"stream": True})
+        text = ""
+        with self.post("/completion", body, stream=True) as response:
+            for line in response.iter_lines():
+                if line.startswith(b"data: "):
+                    text += json.loads(line.removeprefix(b"data: ")).get("content", "")
+                if len(text) >= after:
+                    return text
+        raise ReplyError(f"a streamed reply ended after {len(text)} tokens")
+
+    def slot(self, action: str) -> None:
+        self._json(f"/slots/0?action={action}", {"filename": self.slot_file.name})
+
+    @property
+    def slot_file(self) -> Path:
+        return self.slot_folder / "slot.bin"
+
+    def tokenize(self, text: str, *, start: bool) -> list[int]:
+        return list(self._json("/tokenize", {"content": text, "add_special": start})["tokens"])
+
+    def post(self, path: str, body: object, *, stream: bool = False) -> requests.Response:
+        with loopback_session() as session:
+            return session.post(self.url + path, json=body, stream=stream, timeout=self.timeout)
+
+    def log(self) -> str:
+        return self.log_file.read_text(encoding="utf-8", errors="replace")
+
+    def last_drafts(self) -> list[tuple[str, ...]]:
+        """Each candidate of the last request, with its probability. Needs `-lv 5`."""
+        deadline = time.monotonic() + 10
+        while True:  # the server logs from another thread
+            log = self.log()
+            if log.count("stop processing") >= log.count("processing task, is_child") > 0:
+                return _CANDIDATE.findall(log.rpartition("processing task, is_child")[2])
+            if time.monotonic() > deadline:
+                raise ReplyError("the server's log does not show the request")
+            time.sleep(0.01)
+
+    def _completion(self, prompt: Prompt, length: int, options: Mapping[str, object]) -> object:
+        fixed = {"prompt": prompt, "n_predict": length, "return_tokens": True}
+        return {"temperature": 0, "seed": 1, **self.defaults, **fixed, **options}
+
+    def _json(self, path: str, body: object) -> Any:
+        response = self.post(path, body)
+        if not response.ok:
+            raise ReplyError(f"{path} answered {response.status_code}: {response.text[:200]}")
+        return response.json()
+
+
+def _reply(answer: Any) -> Reply:
+    try:
+        timings = answer["timings"]
+        message = answer["choices"][0]["message"] if "choices" in answer else answer
+        return Reply(
+            text=message["content"],
+            tokens=tuple(answer.get("tokens", ())),
+            prompt_tokens=timings["cache_n"] + timings["prompt_n"],
+            cached=timings["cache_n"],
+            drafted=timings.get("draft_n", 0),
+            accepted=timings.get("draft_n_accepted", 0),
+            prompt_seconds=timings["prompt_ms"] / 1000,
+        )
+    except (LookupError, TypeError) as error:
+        raise ReplyError(f"a reply lacks {error}") from error

@@ -1,0 +1,60 @@
+"""Run the test programs of a test bundle against the unpacked archive's own libraries."""
+
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from mtpfarm import processes
+from mtpfarm.archive.manifest import CppTest
+from mtpfarm.archive.report import Check, not_run, outcome
+from mtpfarm.verify.server import describe_exit, environment
+
+GROUP = "C++ tests"
+_TIMEOUT = 900
+_FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
+
+
+def run_tests(
+    tests: Sequence[CppTest], *, programs: Path, libraries: Path, model: Path, stock: bool
+) -> list[Check]:
+    """`programs` is the unpacked bundle, which is ours to add to."""
+    for library in libraries.glob("lib*"):
+        (programs / library.name).unlink(missing_ok=True)
+        (programs / library.name).symlink_to(library)
+    scratch = programs / "scratch"
+    scratch.mkdir()
+    checks = []
+    for test in tests:
+        started = time.monotonic()
+        if stock and test.needs_patches:
+            checks.append(not_run(GROUP, test.program, "it needs the patches"))
+            continue
+        arguments = [
+            word.replace("{scratch}", str(scratch)).replace("{model}", str(model))
+            for word in test.args
+        ]
+        problems, summary = _run(programs / test.program, arguments, test.expect, scratch)
+        check = outcome(GROUP, test.program, problems, summary)
+        checks.append(check.model_copy(update={"seconds": round(time.monotonic() - started, 2)}))
+    return checks
+
+
+def _run(program: Path, arguments: list[str], expect: str, scratch: Path) -> tuple[list[str], str]:
+    if not program.is_file():
+        return ["the test bundle lacks it"], ""
+    try:
+        result = processes.capture(
+            [program, *arguments], timeout=_TIMEOUT, cwd=scratch, env=environment(scratch)
+        )
+    except subprocess.TimeoutExpired:
+        return [f"it did not end in {_TIMEOUT} s"], ""
+    except OSError as error:
+        return [f"it cannot be run: {error.strerror}"], ""
+    output = (result.stderr + result.stdout).decode(errors="replace")
+    if result.returncode:
+        return _FAILED_CASE.findall(output) or [describe_exit(result.returncode, output)], ""
+    if not (proof := re.search(expect, output)):
+        return [f"it ran no cases: nothing in its output matches '{expect}'"], ""
+    return [], proof[0] or "exit status 0"

@@ -1,0 +1,172 @@
+"""The gate: every check on one archive, folder or server, and the verdict."""
+
+import os
+import platform
+import re
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mtpfarm import __version__, files
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import MANIFEST, Manifest
+from mtpfarm.archive.report import Check, Fault, Report, Status, Verdict, not_run, outcome
+from mtpfarm.errors import ServerStartError, UsageError
+from mtpfarm.events import Reporter
+from mtpfarm.verify import audit, cpp_tests, server, web_ui
+from mtpfarm.verify.canary import models
+from mtpfarm.verify.routes import catalogue, compared
+from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
+
+SERVER = "llama-server"
+BASIC = frozenset({Tier.BASIC})
+FULL = frozenset(Tier)
+_MOST_SERVERS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Unpacked:
+    program: Path
+    manifest: Manifest | None = None
+    tests: Path | None = None
+
+
+def verify(
+    path: Path, reporter: Reporter, *, tiers: Collection[Tier] = BASIC, model: Path | None = None
+) -> Report:
+    path = path.absolute()
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Give an archive, a folder or a {SERVER}.")
+    if model:
+        compared.require_mtp_model(model)
+    is_archive = path.is_file() and path.name.endswith((tarball.SUFFIX, ".tgz"))
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
+        scratch = Path(name)
+        unpacked = _open(path, scratch, is_archive)
+        run = _Run(unpacked, Subject(unpacked.program, models.Aviary(scratch)), reporter)
+        verdict = run.checks_to_verdict(tiers, model)
+    return Report(
+        subject=path.name,
+        sha256=files.sha256_of(path) if is_archive else None,
+        build_string=run.build_string,
+        verdict=verdict,
+        host=f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        finished=datetime.now(UTC).replace(microsecond=0),
+        mtpfarm=__version__,
+        checks=tuple(run.checks),
+    )
+
+
+def _open(path: Path, scratch: Path, is_archive: bool) -> _Unpacked:
+    if path.is_file() and not is_archive:
+        return _Unpacked(program=path)
+    folder = tarball.unpack(path, scratch / "archive") if is_archive else path
+    candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
+    program = next(filter(Path.is_file, candidates), None)
+    if program is None:
+        raise UsageError(f"{path} holds no {SERVER}.")
+    if not (folder / MANIFEST).is_file():
+        return _Unpacked(program=program)
+    bundle = tarball.tests_beside(path)
+    return _Unpacked(
+        program=program,
+        manifest=Manifest.read(folder / MANIFEST),
+        tests=tarball.unpack(bundle, scratch / "tests") if is_archive and bundle.exists() else None,
+    )
+
+
+class _Run:
+    def __init__(self, unpacked: _Unpacked, subject: Subject, reporter: Reporter) -> None:
+        self._unpacked = unpacked
+        self._subject = subject
+        self._reporter = reporter
+        self.checks: list[Check] = []
+        self.build_string: str | None = None
+
+    def checks_to_verdict(self, tiers: Collection[Tier], model: Path | None) -> Verdict:
+        manifest = self._unpacked.manifest
+        if manifest:
+            with self._reporter.step("audit"):
+                self.checks += audit.audit(self._unpacked.program.parent, manifest)
+        if obstacle := self._start():
+            return obstacle
+        self._routes(catalogue.ROUTES, tiers, manifest.known_limits if manifest else {})
+        if model:
+            self._routes(compared.routes_on(model.absolute()), FULL, {})
+        if manifest:
+            self._archive_checks(manifest)
+
+        failures = [check for check in self.checks if check.status is Status.FAILED]
+        if any(Fault.CARRIER in check.faults for check in failures):
+            return Verdict.HAS_THE_BUG
+        basic = [check for check in self.checks if check.group == catalogue.BASIC_GROUP]
+        if all(Fault.NO_DRAFTS in check.faults for check in basic):
+            return Verdict.NO_MTP
+        return Verdict.FAILED if failures else Verdict.PASSED
+
+    def _start(self) -> Verdict | None:
+        """Tell a server that cannot be tested from one that fails the test."""
+        program, obstacle, problems = self._unpacked.program, None, []
+        try:
+            found = re.search(r"^version: .*", server.ask(program, "--version"), re.MULTILINE)
+            self.build_string = found[0].strip() if found else None
+            if self.build_string is None:
+                raise ServerStartError(f"its --version is not that of a {SERVER}")
+            if "draft-mtp" in server.ask(program, "--help"):
+                canary = self._subject.aviary.arguments(models.hybrid)
+                with server.serving(program, [*canary, *CANARY_ARGUMENTS]):
+                    pass
+            else:
+                obstacle, problems = Verdict.NO_MTP, ["its --help names no draft-mtp"]
+        except ServerStartError as error:
+            obstacle, problems = Verdict.DOES_NOT_START, [str(error)]
+        self.checks.append(outcome("server", "starts with MTP", problems, self.build_string or ""))
+        return obstacle
+
+    def _routes(
+        self, routes: Sequence[Route], tiers: Collection[Tier], known_limits: Mapping[str, str]
+    ) -> None:
+        chosen = [route for route in routes if route.tier in tiers]
+        done: dict[str, Check] = {}
+        pool = ThreadPoolExecutor(min(_MOST_SERVERS, os.cpu_count() or 1))
+        with self._reporter.step("routes") as progress:
+            try:
+                # Slow routes stay on this thread, where Ctrl-C stops them at once.
+                quick = [route for route in chosen if route.tier is not Tier.SLOW]
+                slow = [route for route in chosen if route.tier is Tier.SLOW]
+                for run, group in ((pool.map, quick), (map, slow)):
+                    for check in run(lambda route: route.check(self._subject, known_limits), group):
+                        done[check.title] = check
+                        progress(len(done), len(chosen))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        self.checks += [
+            done.get(route.title) or not_run(route.group, route.name, "`verify --full` runs it")
+            for route in routes
+        ]
+
+    def _archive_checks(self, manifest: Manifest) -> None:
+        due = manifest.build_string
+        wrong = [] if self.build_string == due else [f"it says '{self.build_string}', not '{due}'"]
+        self.checks.append(outcome("archive", "build string", wrong, "equals the manifest"))
+        if manifest.web_ui:
+            self.checks.append(web_ui.check_web_ui(self._subject))
+        else:
+            self.checks.append(not_run(web_ui.GROUP, web_ui.NAME, "a minimal build has none"))
+        if self._unpacked.tests is None:
+            reason = "there is no test bundle beside the archive"
+            self.checks += [
+                not_run(cpp_tests.GROUP, test.program, reason) for test in manifest.tests
+            ]
+            return
+        with self._reporter.step(cpp_tests.GROUP):
+            self.checks += cpp_tests.run_tests(
+                manifest.tests,
+                programs=self._unpacked.tests,
+                libraries=self._unpacked.program.parent,
+                model=self._subject.aviary.files(models.seeded)["-m"],
+                stock=manifest.stock,
+            )

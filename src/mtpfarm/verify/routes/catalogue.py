@@ -1,0 +1,101 @@
+"""Every route that the gate knows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from mtpfarm.verify.canary import layouts, models
+from mtpfarm.verify.routes import basic, compared, harder
+from mtpfarm.verify.routes.long_chat import long_chat
+from mtpfarm.verify.routes.route import Route, Script, Tier
+from mtpfarm.verify.routes.soak import soak
+
+BASIC_GROUP = "routes"
+
+
+def _basic_routes(
+    group: str,
+    *arguments: str,
+    canary: models.Canary = models.hybrid,
+    request: Mapping[str, object] | None = None,
+    tier: Tier = Tier.VARIATION,
+) -> list[Route]:
+    changed = partial(replace, canary=canary, request=request or {})
+    return [
+        Route(group, name, changed(script, arguments=(*script.arguments, *arguments)), tier)
+        for name, script in basic.SCRIPTS.items()
+    ]
+
+
+def _model_routes(group: str, canary: models.Canary) -> list[Route]:
+    return [
+        *_basic_routes(group, canary=canary, tier=Tier.HARDER),
+        Route(group, "stop string", Script(harder.stop_string, canary=canary)),
+        Route(group, "long reply", Script(harder.repeat_after_long_reply, canary=canary)),
+        Route(group, "soak", Script(soak, ("-np", "2"), canary), Tier.SLOW),
+    ]
+
+
+def _image_route(name: str, side: int, after_image: str) -> Route:
+    script = Script(
+        partial(harder.image_turn, side=side),
+        ("--image-min-tokens", "1"),
+        partial(models.with_images, after_image),
+    )
+    return Route("image", name, script)
+
+
+ROUTES = [
+    *_basic_routes(BASIC_GROUP, tier=Tier.BASIC),
+    Route("requests", "slot erase", Script(harder.slot_erase)),
+    Route("requests", "cache_prompt off", Script(harder.no_prompt_cache)),
+    Route("requests", "stop string", Script(harder.stop_string)),
+    Route("requests", "token limit", Script(harder.token_limit)),
+    Route("requests", "disconnect", Script(harder.disconnect)),
+    Route(
+        "requests", "truncated slot file", Script(harder.truncated_slot_file, basic.NO_RAM_CACHE)
+    ),
+    Route(
+        "requests",
+        "n-gram rollback",
+        Script(harder.ngram_rollback, ("--spec-type", "ngram-simple")),
+    ),
+    Route("requests", "soak", Script(soak, ("-np", "2")), Tier.SLOW),
+    Route("requests", "long chat", Script(long_chat, ("-c", "32768"), timeout=900), Tier.SLOW),
+    *_basic_routes("temperature 1.5", request={"temperature": 1.5}),
+    *_basic_routes("unified KV", "--kv-unified"),
+    Route("unified KV", "soak", Script(soak, ("-np", "2", "--kv-unified")), Tier.SLOW),
+    *_basic_routes("small batches", "-b", "32", "-ub", "16"),
+    *_basic_routes("backend sampling on", "--spec-draft-backend-sampling"),
+    *_basic_routes("backend sampling off", "--no-spec-draft-backend-sampling"),
+    *_basic_routes("head in -md", canary=models.separate_head),
+    *_model_routes("attention-only", models.attention_only),
+    Route(
+        "attention-only",
+        "context shift",
+        Script(harder.context_shift, ("--context-shift", "-c", "256"), models.attention_only),
+    ),
+    Route(
+        "attention-only",
+        "cache reuse",
+        Script(harder.cache_reuse, ("--cache-reuse", "32"), models.attention_only),
+    ),
+    *_basic_routes(
+        "attention-only, -md", canary=partial(models.separate_head, models.attention_only)
+    ),
+    *_model_routes("sliding window", models.sliding_window),
+    *_basic_routes(
+        "sliding window, -md", canary=partial(models.separate_head, models.sliding_window)
+    ),
+    *_model_routes("chained heads", models.chained_heads),
+    *_model_routes("shared KV", models.shared_kv),
+    _image_route("nine tokens", side=3, after_image="a"),
+    # Only a lone token can name another successor than the text before it, and so expose a
+    # carrier that skips the image.
+    _image_route("one token", side=1, after_image="n"),
+    *compared.exact_routes("random weights", models.seeded),
+    *compared.exact_routes(
+        "random weights, shared KV",
+        partial(models.seeded, layouts.shared_kv_target, layouts.shared_kv_assistant),
+    ),
+]

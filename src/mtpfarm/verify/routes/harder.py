@@ -1,0 +1,127 @@
+"""Routes through requests that end early, damaged files, and moves of the KV cache."""
+
+import base64
+
+from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, closed, opened
+from mtpfarm.verify.client import Client
+from mtpfarm.verify.routes.basic import OTHER, WHOLE, converse
+from mtpfarm.verify.routes.route import Judged, ask, judged, near, require
+
+
+def slot_erase(server: Client) -> list[Judged]:
+    server.complete(WHOLE)
+    server.slot("erase")
+    return ask(server, WHOLE)
+
+
+def no_prompt_cache(server: Client) -> list[Judged]:
+    server.complete(WHOLE)
+    return ask(server, WHOLE, cache_prompt=False)
+
+
+def stop_string(server: Client) -> list[Judged]:
+    """The string is inside an accepted draft, so the slot holds tokens that the client lacks."""
+    answer = alphabet(7, WHOLE)
+    text = server.complete(WHOLE, 50, stop=[answer[-1]]).text
+    require(text == answer[:-1], "the stop string did not end the reply")
+    return _change_subject(server, WHOLE + text)
+
+
+def disconnect(server: Client) -> list[Judged]:
+    return _change_subject(server, WHOLE + server.hang_up(WHOLE, after=6))
+
+
+def _change_subject(server: Client, seen: str) -> list[Judged]:
+    prompt = seen + alphabet(9, seen).upper()
+    reused = range(near(len(WHOLE) + 1).start, len(seen) + 2)
+    return [judged(prompt, server.complete(prompt), reused)]
+
+
+def token_limit(server: Client) -> list[Judged]:
+    """Limits that cut a draft at each of its tokens."""
+    conversation = WHOLE
+    for limit in range(1, 7):
+        conversation += server.complete(conversation, limit).text
+    return ask(server, conversation + alphabet(9, conversation), shared=conversation)
+
+
+def repeat_after_long_reply(server: Client) -> list[Judged]:
+    """The reply pushes the prompt's end out of a sliding window, so a checkpoint is needed."""
+    server.complete(WHOLE, 900)
+    return ask(server, WHOLE, shared=WHOLE)
+
+
+def truncated_slot_file(server: Client) -> list[Judged]:
+    conversation = converse(server)
+    server.slot("save")
+    whole = server.slot_file.read_bytes()
+    prompt = closed(conversation)
+    replies = []
+    for part, size in (("target", len(whole) // 20), ("draft", -5000), ("carrier", -100)):
+        server.complete(OTHER)
+        server.slot_file.write_bytes(whole[:size])
+        response = server.post("/slots/0?action=restore", {"filename": server.slot_file.name})
+        # A server may refuse the file or use what is left of it, but the next reply is right.
+        reused = range(len(conversation) + 2) if response.ok else near(0)
+        replies.append(judged(prompt, server.complete(prompt), reused, f"cut in the {part}"))
+    return replies
+
+
+def ngram_rollback(server: Client) -> list[Judged]:
+    """The n-gram drafter copies a run that turns to upper case, which the target rejects."""
+    prompt = alphabet(26).upper() + alphabet(22) + alphabet(78)[22:].upper() + alphabet(13)
+    first = server.complete(prompt, 40)
+    require(first.accepted < first.drafted, "no n-gram draft was rejected")
+    # Letters in a new spelling, and a short reply, leave the judged drafts to MTP.
+    conversation = prompt + first.text
+    prompt = conversation + _mixed_case(alphabet(30, conversation))
+    reply, reused = server.complete(prompt, 8), near(len(conversation) + 1)
+    return [Judged(label="last reply", reply=reply, text=alphabet(8, prompt), reused=reused)]
+
+
+def _mixed_case(text: str) -> str:
+    return "".join(letter.upper() if i % 2 else letter for i, letter in enumerate(text))
+
+
+def context_shift(server: Client) -> list[Judged]:
+    prompt, length = alphabet(200), 400
+    reply = server.complete(prompt, length)
+    require("slot context shift" in server.log(), "the context was never shifted")
+    return [Judged(label="last reply", reply=reply, text=alphabet(length, prompt), reused=near(0))]
+
+
+def cache_reuse(server: Client) -> list[Judged]:
+    """A passage is dropped from the middle, and the server moves the rest into its place."""
+    head, dropped, moved = opened(alphabet(52)), alphabet(26).upper(), _mixed_case(alphabet(101))
+    server.complete(head + dropped + moved + "xyz")
+    # Only a move can reuse this many tokens.
+    return ask(server, head + moved + "XY" + CLOSER, shared=head + moved)
+
+
+def image_turn(server: Client, side: int) -> list[Judged]:
+    """A turn with an image of `side` by `side` tokens, then one more."""
+    pixels = 32 * side
+    image = b"P6 %d %d 255\n" % (pixels, pixels) + bytes(3 * pixels**2)
+    address = "data:image/x-portable-pixmap;base64," + base64.b64encode(image).decode()
+    content = [{"type": "image_url", "image_url": {"url": address}}]
+    messages: list[dict[str, object]] = [
+        {"role": "system", "content": alphabet(26)},
+        {"role": "user", "content": content},
+    ]
+    first = server.chat(messages, 26)
+    # BOS, the system message, and seven markers.
+    require(first.prompt_tokens == 34 + side**2, "the image did not become the expected tokens")
+    messages += [
+        {"role": "assistant", "content": first.text},
+        {"role": "user", "content": alphabet(26)},
+    ]
+    second = server.chat(messages, 26)
+    return [
+        Judged(label="image", reply=first, text=alphabet(26), reused=near(0)),
+        Judged(
+            label="next turn",
+            reply=second,
+            text=alphabet(26),
+            reused=near(first.prompt_tokens + 26),
+        ),
+    ]

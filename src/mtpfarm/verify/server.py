@@ -1,0 +1,95 @@
+"""Start a `llama-server` on loopback, and always stop it."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import requests
+
+from mtpfarm import processes
+from mtpfarm.errors import ServerStartError
+from mtpfarm.verify.client import Client, ReplyError, loopback_session
+
+START_SECONDS = 20
+_ERROR_LINE = re.compile(r" E |error|ASSERT|abort", re.IGNORECASE)
+
+
+def environment(home: Path) -> dict[str, str]:
+    """The user's settings for llama.cpp, in variables or files, must not change a verdict."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_", "XDG_"))}
+    return kept | {"HOME": str(home)}
+
+
+def ask(program: Path, flag: str) -> str:
+    """What the program prints for `--version` or `--help`."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="mtpfarm-") as home:
+            env = environment(Path(home))
+            result = processes.capture([program, flag], timeout=START_SECONDS, env=env)
+    except OSError as error:
+        raise ServerStartError(f"it cannot be run: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise ServerStartError(f"{flag} gave no answer in {START_SECONDS} s") from error
+    output = (result.stdout + result.stderr).decode(errors="replace")
+    if result.returncode:
+        raise ServerStartError(describe_exit(result.returncode, output))
+    return output
+
+
+def describe_exit(status: int, output: str) -> str:
+    lines = output.strip().splitlines()
+    telling = [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
+    how = f"exited with status {status}" if status >= 0 else f"died: {signal.strsignal(-status)}"
+    return f"it {how}" + "".join(f" | {line.strip()[:200]}" for line in telling)
+
+
+@contextmanager
+def serving(
+    program: Path, arguments: Sequence[str], *, patience: float = START_SECONDS
+) -> Iterator[Client]:
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, loopback_session() as session:
+        folder = Path(name)
+        log, port = folder / "server.log", _free_port()
+        argv: processes.Argv = [
+            *(str(program), "--host", "127.0.0.1", "--port", str(port)),
+            *("--slot-save-path", str(folder), *arguments),
+        ]
+        with (
+            log.open("wb") as output,
+            processes.running(argv, output=output, cwd=folder, env=environment(folder)) as process,
+        ):
+            client = Client(f"http://127.0.0.1:{port}", folder, log)
+            deadline = time.monotonic() + patience
+            while not _is_healthy(session, client.url):
+                if process.poll() is not None:
+                    raise ServerStartError(describe_exit(process.returncode, client.log()))
+                if time.monotonic() > deadline:
+                    raise ServerStartError(f"it was not ready after {patience:.0f} s")
+                time.sleep(0.01)
+            try:
+                yield client
+            except requests.RequestException as error:
+                with suppress(subprocess.TimeoutExpired):
+                    raise ReplyError(describe_exit(process.wait(2), client.log())) from error
+                raise ReplyError(f"no proper reply: {error}") from error
+            finally:
+                process.kill()  # it holds nothing worth saving, and a clean exit takes a second
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _is_healthy(session: requests.Session, url: str) -> bool:
+    try:
+        return session.get(f"{url}/health", timeout=2).ok
+    except requests.RequestException:
+        return False
