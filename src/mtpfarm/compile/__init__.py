@@ -1,0 +1,1 @@
+"""Locked toolchains, the steps of a build, and their cache."""

@@ -1,0 +1,62 @@
+"""The toolchain's libraries that ship in an archive.
+
+They get private names. Under its own name, a bundled libstdc++ would stand in for the host's,
+and could keep a newer GPU driver from loading.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mtpfarm.compile.plan import LockedToolchain
+from mtpfarm.executors.base import Command
+
+# OpenSSL looks in one file and one hashed folder. Between them, these two cover the Debian,
+# Red Hat, SUSE and Arch families. Its configuration and modules are nowhere: the host's are for
+# another build of OpenSSL.
+_TRUST_STORE = {b"/ssl/cert.pem": b"/etc/pki/tls/cert.pem", b"/ssl/certs": b"/etc/ssl/certs"}
+_NO_PREFIX = b"/nonexistent"
+
+
+def private_name(library: str) -> str:
+    return library.replace(".so", "-mtpfarm.so", 1)
+
+
+def bundling(toolchain: LockedToolchain, folder: str, binaries: Sequence[str]) -> list[Command]:
+    """Commands that put the libraries in `folder`, and make them and `binaries` use those."""
+    commands, renames, copies = [], [], []
+    for library in toolchain.row.bundle:
+        name = private_name(library)
+        copy = f"{folder}/{name}"
+        commands += [
+            toolchain.command(
+                "{triplet}-strip", "--strip-unneeded", "-o", copy, f"toolchain/lib/{library}"
+            ),
+            Command(("patchelf", "--set-soname", name, copy)),
+        ]
+        renames += ["--replace-needed", library, name]
+        copies.append(copy)
+    if copies:
+        commands += [
+            Command(("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", *copies)),
+            Command(("patchelf", *renames, *copies, *binaries)),
+        ]
+    return commands
+
+
+def use_host_trust_store(library: Path) -> None:
+    """conda writes its prefix into libcrypto, in strings padded with NULs. Rewrite those."""
+    content = library.read_bytes()
+    if found := re.search(rb'OPENSSLDIR: "([^"\0]+)/ssl"', content):
+        library.write_bytes(relocate(content, found[1]))
+
+
+def relocate(content: bytes, prefix: bytes) -> bytes:
+    def rewrite(padded: re.Match[bytes]) -> bytes:
+        text = padded[0].rstrip(b"\0")
+        new = _TRUST_STORE.get(text.removeprefix(prefix)) or text.replace(prefix, _NO_PREFIX)
+        if len(new) >= len(padded[0]):
+            raise ValueError(f"no room to replace {text!r}")
+        return new.ljust(len(padded[0]), b"\0")
+
+    return re.sub(re.escape(prefix) + rb"[^\0]*\0+", rewrite, content)

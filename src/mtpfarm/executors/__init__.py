@@ -1,0 +1,1 @@
+"""Places to run a step's commands: a container, or this machine."""

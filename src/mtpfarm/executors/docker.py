@@ -1,0 +1,218 @@
+"""Run steps in containers, through the Docker SDK.
+
+A workspace is a volume, and each command gets a container of its own on it, so only a command
+that asks for the network has one. Files are copied in and out: a remote engine works, and what
+comes back belongs to the user.
+"""
+
+import io
+import secrets
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import docker
+import docker.errors
+import requests
+import urllib3
+from docker.models.containers import Container
+
+from mtpfarm import files
+from mtpfarm.errors import EngineError, StorageError, ToolchainError
+from mtpfarm.events import Reporter
+from mtpfarm.executors import base, dockerfile
+from mtpfarm.executors.base import Command, Environment, OnLine
+
+LABEL = "mtpfarm"
+CCACHE_VOLUME = "mtpfarm-ccache"
+_ROOT = "/work"
+_CA_BUNDLE = "home/ca.pem"
+_PING_SECONDS = 5
+_CALL_SECONDS = 600
+_FAILURES = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+_ARCHITECTURES = {"amd64": "x64"}
+
+
+@contextmanager
+def _engine_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        reason = getattr(error, "explanation", None) or getattr(cause, "strerror", None) or cause
+        raise _failure(EngineError, f"{doing}: {reason}") from error
+
+
+def _failure(kind: type[Exception], message: str) -> Exception:
+    if "no space left on device" in message.lower():
+        return StorageError("The Docker Engine's disk is full. Free some space there.")
+    return kind(message)
+
+
+class DockerExecutor:
+    def __init__(self, cache: Path, base_image: str, platform: str, reporter: Reporter) -> None:
+        """Connects as the `DOCKER_*` variables say."""
+        self._cache = cache
+        self._base_image = base_image
+        self._reporter = reporter
+        with _engine_errors("no Docker Engine answers"):
+            self._client = docker.from_env(timeout=_PING_SECONDS)
+            about = self._client.version()
+            bridged = any(net.name == "bridge" for net in self._client.networks.list())
+        self._client.api.timeout = _CALL_SECONDS
+        self._network = "default" if bridged else "host"
+        self.version = str(about["Version"])
+        runs = f"{about['Os']}-{_ARCHITECTURES.get(about['Arch'], about['Arch'])}"
+        if runs != platform:
+            raise EngineError(f"the Docker Engine runs {runs}, and the build is for {platform}")
+
+    def _image(self, environment: Environment) -> str:
+        context = dockerfile.build_context(environment, self._base_image)
+        key = files.digest({path: content.hex() for path, content in context.items()})
+        return f"mtpfarm/{environment.name.lower()}:{key[:16]}"
+
+    def prepare(self, environment: Environment) -> None:
+        image = self._image(environment)
+        title = f"image {image}"
+        log = self._cache / "logs" / f"{image.replace('/', '-').replace(':', '-')}.log"
+        with files.locked(log, title, self._reporter), _engine_errors(f"Cannot build {title}"):
+            with suppress(docker.errors.ImageNotFound):
+                self._client.images.get(image)
+                return
+            context = dockerfile.build_context(environment, self._base_image)
+            if ca_bundle := base.host_ca_bundle():
+                context[dockerfile.CA_BUNDLE] = ca_bundle.read_bytes()
+            settings = (*base.PROXY_VARIABLES, "PIP_INDEX_URL", "MTPFARM_CONDA_CHANNEL")
+            with self._reporter.step(title), log.open("w", encoding="utf-8", buffering=1) as output:
+                for event in self._client.api.build(
+                    fileobj=_tar_of(context),
+                    custom_context=True,
+                    tag=image,
+                    buildargs=base.host_variables(*settings),
+                    network_mode=self._network,
+                    rm=True,
+                    forcerm=True,
+                    decode=True,
+                ):
+                    output.write(event.get("stream", ""))
+                    if "error" in event:
+                        raise self._build_failure(title, event["error"], log)
+
+    def _build_failure(self, title: str, error: str, log: Path) -> Exception:
+        lines = log.read_text(encoding="utf-8").strip().splitlines()
+        if not lines or " FROM " in lines[-1]:
+            advice = f"If {self._base_image} is out of reach, give a local image with --base-image."
+        else:
+            advice = "\n".join(lines[-8:])
+        return _failure(ToolchainError, f"Cannot build {title}: {error}\n{advice}\nFull log: {log}")
+
+    @contextmanager
+    def workspace(self, environment: Environment, scratch: Path) -> Iterator["_Volume"]:
+        name = f"mtpfarm-work-{secrets.token_hex(8)}"
+        volume = _Volume(self._client, self._image(environment), name, self._network, scratch)
+        with _engine_errors("The Docker Engine failed"):
+            try:
+                self._client.volumes.create(name, labels={LABEL: name})
+                volume.furnish()
+                yield volume
+            finally:
+                # By label, so that a container whose creation was interrupted goes too.
+                for container in self._client.api.containers(
+                    all=True, filters={"label": f"{LABEL}={name}"}
+                ):
+                    self._client.api.remove_container(container["Id"], force=True)
+                self._client.api.remove_volume(name, force=True)
+
+
+class _Volume:
+    def __init__(
+        self, client: docker.DockerClient, image: str, name: str, network: str, scratch: Path
+    ) -> None:
+        self._client = client
+        self._image = image
+        self._name = name
+        self._network = network
+        self._scratch = scratch
+        self._ca_bundle = base.host_ca_bundle()
+
+    def furnish(self) -> None:
+        self._porter = self._container(Command(("true",)))  # never started: it serves the copies
+        with files.scratch(self._scratch / "furniture") as folder:
+            (folder / "toolchain").symlink_to(dockerfile.PREFIX)
+            (folder / "home").mkdir()
+            if self._ca_bundle:
+                files.copy(self._ca_bundle, folder / _CA_BUNDLE)
+            self.put(folder, ".")
+
+    def put(self, source: Path, destination: str) -> None:
+        with tempfile.TemporaryFile(dir=self._scratch) as file:
+            with tarfile.open(fileobj=file, mode="w") as tar:
+                tar.add(source, destination, filter=lambda member: member.replace(uid=0, gid=0))
+            file.seek(0)
+            self._porter.put_archive(_ROOT, file)
+
+    def run(self, command: Command, on_line: OnLine) -> int:
+        container = self._container(command)
+        container.start()
+        for line in _lines(container.logs(stream=True, follow=True)):
+            on_line(line)
+        status = int(container.wait()["StatusCode"])
+        container.remove()
+        return status
+
+    def get(self, source: str, destination: Path) -> None:
+        try:
+            chunks, _ = self._porter.get_archive(f"{_ROOT}/{source}")
+        except docker.errors.NotFound as error:
+            raise FileNotFoundError(source) from error
+        with (
+            tempfile.TemporaryFile(dir=self._scratch) as file,
+            files.scratch(self._scratch / "arrival") as arrival,
+        ):
+            file.writelines(chunks)
+            file.seek(0)
+            with tarfile.open(fileobj=file) as tar:
+                tar.extractall(arrival, filter="data")
+            files.copy(arrival / PurePosixPath(source).name, destination)
+
+    def _container(self, command: Command) -> Container:
+        env = {**base.command_variables(_ROOT, "/ccache"), **command.env}
+        if command.network:
+            env |= base.network_variables(f"{_ROOT}/{_CA_BUNDLE}" if self._ca_bundle else None)
+        options: dict[str, Any] = {
+            # Through env, a missing program is a failed command and not a failed engine.
+            "entrypoint": ["/usr/bin/env"],
+            "user": "0",
+            "environment": env,
+            "working_dir": str(PurePosixPath(_ROOT, command.cwd)),
+            "network_mode": self._network if command.network else "none",
+            "volumes": [f"{self._name}:{_ROOT}", f"{CCACHE_VOLUME}:/ccache"],
+            "labels": {LABEL: self._name},
+            "log_config": {"type": "json-file"},  # the engine's default may not be readable
+        }
+        return self._client.containers.create(self._image, list(command.argv), **options)
+
+
+def _tar_of(contents: dict[str, bytes]) -> io.BytesIO:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, content in contents.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    buffer.seek(0)
+    return buffer
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from (line.decode(errors="replace").rstrip("\r") for line in whole)
+    if rest:
+        yield rest.decode(errors="replace")

@@ -1,0 +1,85 @@
+"""Run steps on this machine, with the toolchain in a private prefix."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mtpfarm import files, processes
+from mtpfarm.errors import StorageError, ToolchainError
+from mtpfarm.events import Reporter
+from mtpfarm.executors import base
+from mtpfarm.executors.base import Command, Environment, OnLine
+
+
+class NativeExecutor:
+    def __init__(self, cache: Path, reporter: Reporter) -> None:
+        self._cache = cache
+        self._reporter = reporter
+
+    def _prefix(self, environment: Environment) -> Path:
+        return self._cache / "toolchains" / f"{environment.name}-{environment.digest[:16]}"
+
+    def prepare(self, environment: Environment) -> None:
+        # A conda prefix cannot be renamed into place, so a marker says that it is whole.
+        prefix = self._prefix(environment)
+        marker, listing = prefix / "installed", prefix / "packages.json"
+        title = f"toolchain {environment.name}"
+        with files.locked(prefix, title, self._reporter):
+            if marker.exists():
+                return
+            shutil.rmtree(prefix, ignore_errors=True)
+            files.write(listing, environment.packages.encode())
+            output: list[str] = []
+            argv: processes.Argv = [
+                sys.executable,
+                "-P",
+                base.INSTALLER,
+                listing,
+                prefix,
+                self._cache / "conda",
+            ]
+            with self._reporter.step(title):
+                if processes.stream(argv, output.append):
+                    shutil.rmtree(prefix, ignore_errors=True)
+                    raise _install_error(title, prefix, output)
+            marker.touch()
+
+    @contextmanager
+    def workspace(self, environment: Environment, scratch: Path) -> Iterator["_Folder"]:
+        with files.scratch(scratch / "workspace") as root:
+            (root / "toolchain").symlink_to(self._prefix(environment))
+            (root / "home").mkdir()
+            yield _Folder(root, self._cache / "ccache")
+
+
+def _install_error(title: str, prefix: Path, output: list[str]) -> Exception:
+    if any("No space left on device" in line for line in output):
+        return StorageError(f"The disk that holds {prefix.parent} is full. Free some space.")
+    last_frame = max((i for i, line in enumerate(output) if line.startswith("  File ")), default=-1)
+    cause = [line for line in output[last_frame + 1 :] if not line.startswith("    ")]
+    return ToolchainError(f"Cannot install {title} from conda-forge: {' '.join(cause)}")
+
+
+class _Folder:
+    def __init__(self, root: Path, ccache: Path) -> None:
+        self._root = root
+        self._variables = base.command_variables(str(root), str(ccache))
+
+    def put(self, source: Path, destination: str) -> None:
+        files.copy(source, self._root / destination)
+
+    def run(self, command: Command, on_line: OnLine) -> int:
+        env = {**self._variables, **command.env}
+        if command.network:
+            ca_bundle = base.host_ca_bundle()
+            env |= base.network_variables(str(ca_bundle) if ca_bundle else None)
+        try:
+            return processes.stream(command.argv, on_line, cwd=self._root / command.cwd, env=env)
+        except FileNotFoundError as error:
+            on_line(f"error: {error.filename}: not found")
+            return 127
+
+    def get(self, source: str, destination: Path) -> None:
+        files.copy(self._root / source, destination)
