@@ -1,0 +1,3 @@
+from mtpfarm.cli.program import main
+
+main()

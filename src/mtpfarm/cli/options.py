@@ -1,0 +1,16 @@
+"""From the flags that tasks share to the values that the lower layers take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mtpfarm.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from mtpfarm.pipeline.farm import Farm
+
+
+def open_farm(matrix: str | None) -> "Farm":
+    from mtpfarm.matrix.project import Project
+    from mtpfarm.pipeline.farm import Farm
+
+    return Farm(Project.load(Path(matrix) if matrix else None), Terminal())

@@ -1,0 +1,51 @@
+"""The tasks as one collection, and as the program `mtpfarm`."""
+
+import sys
+
+from invoke import Collection, Program
+from invoke.exceptions import ParseError
+
+from mtpfarm import __version__, locations
+from mtpfarm.cli import building, chores, patching, proving
+from mtpfarm.errors import UsageError
+
+
+def collection() -> Collection:
+    tasks = Collection(
+        building.build,
+        building.list_,
+        building.lock,
+        building.render,
+        building.schema,
+        proving.verify,
+        proving.mutants,
+        patches=Collection(patching.check, patching.edit, patching.save, patching.add),
+    )
+    if locations.checkout():
+        tasks.add_task(chores.test)
+        tasks.add_task(chores.lint)
+    return tasks
+
+
+class _Program(Program):
+    """Invoke exits with 1 on bad usage, which here means that a check failed."""
+
+    def parse_core(self, argv: list[str] | None) -> None:
+        try:
+            super().parse_core(argv)
+        except ParseError as error:
+            self._refuse(error)
+
+    def parse_tasks(self) -> None:
+        try:
+            super().parse_tasks()
+        except ParseError as error:
+            self._refuse(error)
+
+    def _refuse(self, error: ParseError) -> None:
+        print(f"error: {error} See `mtpfarm --help`, or `mtpfarm TASK --help`.", file=sys.stderr)
+        sys.exit(UsageError.exit_code)
+
+
+def main() -> None:
+    _Program(name="mtpfarm", binary="mtpfarm", version=__version__, namespace=collection()).run()

@@ -1,0 +1,81 @@
+"""The decorator of every task, and the one place where errors become exit codes."""
+
+import errno
+import functools
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import invoke
+
+from mtpfarm.errors import INTERRUPTED, FarmError, StorageError, UsageError
+
+_SHARED_HELP = {
+    "matrix": "The matrix file. Default: ./matrix.yaml, else the built-in one.",
+    "pin": "A pin of the matrix. Default: its default pin.",
+    "variant": "A variant, or a glob. May repeat. Default: cpu.",
+    "executor": "auto, docker or native.",
+    "base_image": "A Debian or Ubuntu image to build the toolchain's image on.",
+    "json": "Write JSON alone to stdout.",
+}
+
+Body = Callable[..., None]
+
+
+def task(name: str | None = None, **help_texts: str) -> Callable[[Body], invoke.Task[Body]]:
+    def decorate(body: Body) -> invoke.Task[Body]:
+        parameters = inspect.signature(body).parameters
+
+        @functools.wraps(body)
+        def run(context: invoke.Context, *args: Any, **kwargs: Any) -> None:
+            with _exit_codes():
+                # Invoke accepts its own --dry anywhere, and would then run the task for real.
+                if context.config.run.dry:
+                    if "dry_run" not in parameters:
+                        raise UsageError("This task has no dry run. Leave out --dry.")
+                    kwargs["dry_run"] = True
+                body(context, *args, **kwargs)
+
+        shared = {key: text for key, text in _SHARED_HELP.items() if key in parameters}
+        return invoke.Task(
+            run,
+            name=name,
+            help=shared | help_texts,
+            iterable=[key for key in ("variant", "only") if key in parameters],
+            auto_shortflags=False,
+        )
+
+    return decorate
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    # Unwind as for Ctrl-C, so that servers and containers are stopped.
+    for signum in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signum) is signal.SIG_DFL:
+            signal.signal(signum, signal.default_int_handler)
+    try:
+        yield
+    except (FarmError, OSError, KeyboardInterrupt) as error:
+        if os.environ.get("MTPFARM_TRACEBACK"):
+            raise
+        message, code = _describe(error)
+        print(message, file=sys.stderr)
+        sys.exit(code)
+
+
+def _describe(error: FarmError | OSError | KeyboardInterrupt) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. The next run goes on from the finished steps.", INTERRUPTED
+    if isinstance(error, FarmError):
+        return f"error: {error}", error.exit_code
+    # shutil.copytree gathers its errors as text, with no errno.
+    if error.errno == errno.EDQUOT or os.strerror(errno.ENOSPC) in str(error):
+        where = f" at {error.filename2 or error.filename}" if error.filename else ""
+        advice = "Free some space, or move the cache with MTPFARM_CACHE. Finished steps are kept."
+        return f"error: The disk is full{where}. {advice}", StorageError.exit_code
+    return f"error: {error}", StorageError.exit_code

@@ -1,0 +1,64 @@
+"""Progress on stderr: a bar on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mtpfarm.events import Progress
+
+_PLAIN_INTERVAL = 15
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+class Terminal:
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[Progress]:
+        started = time.monotonic()
+        display = self._bar if sys.stderr.isatty() else self._lines
+        try:
+            with display(title) as progress:
+                yield progress
+        except BaseException:
+            self.note(f"{title}: stopped after {duration(time.monotonic() - started)}")
+            raise
+        self.note(f"{title}: done in {duration(time.monotonic() - started)}")
+
+    @contextmanager
+    def _lines(self, title: str) -> Iterator[Progress]:
+        self.note(f"{title}: started")
+        last = time.monotonic()
+
+        def progress(done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last >= _PLAIN_INTERVAL:
+                last = time.monotonic()
+                self.note(f"{title}: {done}/{total}")
+
+        yield progress
+
+    @contextmanager
+    def _bar(self, title: str) -> Iterator[Progress]:
+        from rich import console, progress
+
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TextColumn("{task.fields[count]}"),
+            progress.TimeElapsedColumn(),
+            console=console.Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+        ) as display:
+            bar = display.add_task(title, total=None, count="")
+            # A finished bar stops its clock, and another command of the step may follow.
+            yield lambda done, total: display.update(
+                bar, completed=done, total=total + 0.01, count=f"{done}/{total}"
+            )

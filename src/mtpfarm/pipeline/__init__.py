@@ -1,0 +1,1 @@
+"""Whole jobs, from the matrix to a result."""

@@ -1,0 +1,55 @@
+"""What every job starts from: a matrix, the cache, and the sources in it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from mtpfarm import locations
+from mtpfarm.compile import plan
+from mtpfarm.compile.cache import StepCache
+from mtpfarm.compile.runner import Runner
+from mtpfarm.events import Reporter
+from mtpfarm.executors import choice
+from mtpfarm.matrix.model import Pin
+from mtpfarm.matrix.project import Project, Target, host_platform
+from mtpfarm.source import series
+from mtpfarm.source.store import SourceStore
+
+
+@dataclass(frozen=True)
+class Farm:
+    project: Project
+    reporter: Reporter
+    cache_folder: Path = field(default_factory=locations.cache)
+
+    @cached_property
+    def store(self) -> SourceStore:
+        return SourceStore(self.cache_folder, self.reporter)
+
+    @cached_property
+    def cache(self) -> StepCache:
+        return StepCache(self.cache_folder, self.reporter)
+
+    def fetch(self, pin: Pin) -> None:
+        self.store.fetch(pin, self.project.matrix.upstream)
+
+    def series_folder(self, pin: Pin) -> Path:
+        return self.project.find(self.project.series(pin).folder)
+
+    def runner(self, executor: str = "auto", base_image: str | None = None) -> Runner:
+        chosen = choice.choose(
+            executor,
+            cache=self.cache_folder,
+            base_image=base_image or self.project.matrix.base_image,
+            platform=host_platform(),
+            reporter=self.reporter,
+        )
+        return Runner(self.cache, self.store, chosen, self.reporter)
+
+    def plan(self, target: Target) -> plan.Plan:
+        # Faults of configuration come before any download.
+        plan.toolchains_of(self.project, target)
+        patches = [] if target.stock else series.read_series(self.series_folder(target.pin))
+        self.fetch(target.pin)
+        tree = series.apply(self.store, target.pin.commit, patches)
+        return plan.make_plan(self.project, target, self.store, tree, patches)

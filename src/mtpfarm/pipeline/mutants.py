@@ -1,0 +1,102 @@
+"""Take out one part of the fix at a time, and see which checks notice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from mtpfarm.archive.report import Report
+from mtpfarm.compile import package
+from mtpfarm.compile.plan import Plan, make_plan
+from mtpfarm.compile.runner import Runner
+from mtpfarm.errors import CheckFailedError, PatchError, StepError, UsageError
+from mtpfarm.matrix.mutants import Mutant, Mutants
+from mtpfarm.matrix.project import Target
+from mtpfarm.matrix.yaml_file import YamlFile, suggestion
+from mtpfarm.pipeline.farm import Farm
+from mtpfarm.source.store import SourceStore
+from mtpfarm.verify import gate
+from mtpfarm.verify.routes.route import Tier
+
+_TIERS = (Tier.BASIC, Tier.HARDER)
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    patch: str
+    caught_by: tuple[str, ...] = ()
+    error: str | None = None
+    """Why it could not be tried. That is no kill."""
+
+    @property
+    def survived(self) -> bool:
+        return not self.caught_by and not self.error
+
+
+def trials(farm: Farm, runner: Runner, target: Target, only: list[str]) -> Iterator[Trial]:
+    # A test that runs without the patches says nothing of them.
+    ours = tuple(test for test in target.pin.tests if test.needs_patches)
+    target = replace(target, minimal=True, pin=target.pin.model_copy(update={"tests": ours}))
+    fixed = farm.plan(target)
+    mutants = _mutants_of(farm, fixed)
+    for name in only:
+        if name not in mutants:
+            raise UsageError(f"Unknown mutant '{name}'. {suggestion(name, mutants)}")
+
+    def gated(tree: str) -> Report:
+        plan = make_plan(farm.project, target, farm.store, tree, fixed.patches)
+        return gate.verify(package.archive(plan, runner), farm.reporter, tiers=_TIERS)
+
+    if not (control := gated(fixed.tree)).passed:
+        failed = ", ".join(check.title for check in control.failures)
+        raise CheckFailedError(f"The fix itself fails, so a kill would show nothing: {failed}")
+    for name in only or mutants:
+        mutant = mutants[name]
+        farm.reporter.note(f"mutant {name}")
+        try:
+            report = gated(mutate(farm.store, fixed.tree, mutant))
+        except (PatchError, StepError) as error:
+            yield Trial(name, mutant.patch, error=str(error))
+            continue
+        failures = report.failures
+        if broken := [check for check in failures if check.group in ("audit", "server", "archive")]:
+            yield Trial(name, mutant.patch, error=f"{broken[0].title}: {broken[0].detail}")
+        else:
+            yield Trial(name, mutant.patch, tuple(check.title for check in failures))
+
+
+def _mutants_of(farm: Farm, plan: Plan) -> dict[str, Mutant]:
+    series = plan.target.pin.series
+    path = farm.project.series(plan.target.pin).mutants
+    if path is None:
+        raise UsageError(f"Series {series} names no `mutants` file in {farm.project.path}.")
+    file = YamlFile(farm.project.find(path))
+    mutants = {
+        name: mutant
+        for name, mutant in file.parse(Mutants).mutants.items()
+        if not mutant.series or series in mutant.series
+    }
+    slugs = [patch.slug for patch in plan.patches]
+    for name, mutant in mutants.items():
+        if mutant.patch not in slugs:
+            problem = f"series {series} has no such patch. {suggestion(mutant.patch, slugs)}"
+            raise UsageError(file.message(("mutants", name, "patch"), problem))
+    if bare := [slug for slug in slugs if all(m.patch != slug for m in mutants.values())]:
+        raise UsageError(f"{file.path} has no mutant for: {', '.join(bare)}.")
+    return mutants
+
+
+def mutate(store: SourceStore, tree: str, mutant: Mutant) -> str:
+    for edit in mutant.edits:
+        content = store.read(tree, edit.file) if store.has_file(tree, edit.file) else b""
+        if (count := content.count(edit.find.encode())) != 1:
+            raise PatchError(f"it does not apply: {edit.file} has {edit.find!r} {count} times")
+        content = content.replace(edit.find.encode(), edit.replace.encode())
+        tree = store.with_file(tree, edit.file, content)
+    # A mutant is never shipped, and its files compile twice as fast without optimisation.
+    for file in sorted({PurePosixPath(edit.file) for edit in mutant.edits}):
+        lists = str(file.with_name("CMakeLists.txt"))
+        if store.has_file(tree, lists):
+            line = f"\nset_source_files_properties({file.name} PROPERTIES COMPILE_OPTIONS -O0)\n"
+            tree = store.with_file(tree, lists, store.read(tree, lists) + line.encode())
+    return tree

@@ -1,0 +1,80 @@
+"""Jobs that keep the series: check them, edit them, save them, add to them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from mtpfarm import locations
+from mtpfarm.errors import PatchError, SourceError, UsageError
+from mtpfarm.pipeline.farm import Farm
+from mtpfarm.source import series
+from mtpfarm.source.git import git
+from mtpfarm.source.worktree import WorkTree
+
+PATCHABLE = ("common/", "tools/server/", "tests/")
+
+
+class State(StrEnum):
+    APPLIES = "applies"
+    FAILS = "fails"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True)
+class SeriesStatus:
+    pin: str
+    state: State
+    detail: str
+
+
+def check(farm: Farm, name: str) -> SeriesStatus:
+    pin = farm.project.matrix.pins[name]
+    folder = farm.series_folder(pin)
+    patches = series.read_series(folder)
+    try:
+        farm.fetch(pin)
+    except SourceError:
+        if pin.checked:
+            raise
+        return SeriesStatus(name, State.UNCHECKED, "its commit is out of reach")
+    try:
+        tree = series.apply(farm.store, pin.commit, patches)
+    except PatchError as error:
+        return SeriesStatus(name, State.FAILS, str(error))
+
+    touched = git(farm.store.path, "diff", "--name-only", pin.commit, tree).splitlines()
+    if strays := [path for path in touched if not path.startswith(PATCHABLE)]:
+        detail = f"it changes {', '.join(strays)}; patches stay within {', '.join(PATCHABLE)}"
+        return SeriesStatus(name, State.FAILS, detail)
+    combined = series.combined_file(folder)
+    try:
+        current = series.apply(farm.store, pin.commit, [series.Patch.read(combined)]) == tree
+    except (PatchError, FileNotFoundError):
+        current = not patches
+    if not current:
+        advice = f"run `patches.edit --pin {name}`, then `patches.save --pin {name}`"
+        return SeriesStatus(name, State.FAILS, f"{combined.name} is out of date: {advice}")
+    return SeriesStatus(name, State.APPLIES, f"{len(patches)} patches, {len(touched)} files")
+
+
+def work_tree(farm: Farm, name: str) -> WorkTree:
+    pin = farm.project.matrix.pins[name]
+    folder = farm.series_folder(pin)
+    locations.require_own(folder)
+    farm.fetch(pin)
+    return WorkTree(farm.project.path.parent / "work" / name, farm.store, pin.commit, folder)
+
+
+def add(farm: Farm, name: str, file: Path) -> list[str]:
+    """Append a diff to the series. Returns the names of the files that changed."""
+    if not file.is_file():
+        raise UsageError(f"{file} is not a file.")
+    pin, patch, tree = (
+        farm.project.matrix.pins[name],
+        series.Patch.read(file),
+        work_tree(farm, name),
+    )
+    series.apply(farm.store, pin.commit, [*series.read_series(farm.series_folder(pin)), patch])
+    tree.open()
+    tree.commit(patch)
+    return tree.save()
