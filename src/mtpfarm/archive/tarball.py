@@ -32,7 +32,7 @@ def pack(folder: Path, top: str, archive: Path) -> None:
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     mode = 0o755 if member.isdir() or member.issym() or member.mode & 0o100 else 0o644
-    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
+    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def unpack(archive: Path, into: Path) -> Path:
@@ -40,7 +40,7 @@ def unpack(archive: Path, into: Path) -> Path:
     into.mkdir(parents=True, exist_ok=True)
     size = 0
     try:
-        with tarfile.open(archive, "r:gz") as tar:
+        with gzip.open(archive) as zipped, tarfile.open(fileobj=zipped, mode="r:") as tar:
             for count, member in enumerate(tar, start=1):
                 size += member.size
                 if count > MAX_FILES or size > MAX_BYTES:
@@ -52,6 +52,7 @@ def unpack(archive: Path, into: Path) -> Path:
                 if name.is_absolute() or ".." in name.parts:
                     raise ArchiveError(f"{archive.name} is unsafe: {name} leaves the folder.")
                 tar.extract(member, into, filter="data")
+            zipped.read(2**20)  # through tar's padding, to gzip's checksum
     except tarfile.FilterError as error:
         raise ArchiveError(f"{archive.name} is unsafe: {error}.") from error
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError) as error:

@@ -1,7 +1,6 @@
 """Tasks that build."""
 
 import json as json_format
-from collections.abc import Sequence
 from pathlib import Path
 
 from invoke import Context
@@ -18,7 +17,7 @@ from mtpfarm.cli.task import task
 )
 def build(
     _: Context,
-    variant: Sequence[str] = (),
+    variant: list[str] | None = None,
     pin: str | None = None,
     executor: str = "auto",
     base_image: str | None = None,
@@ -92,7 +91,7 @@ def lock(_: Context, toolchain: str | None = None, matrix: str | None = None) ->
 @task(out="The folder to write to.")
 def render(
     _: Context,
-    variant: Sequence[str] = (),
+    variant: list[str] | None = None,
     out: str = "rendered",
     base_image: str | None = None,
     matrix: str | None = None,

@@ -36,8 +36,15 @@ def test(_: Context, quick: bool = False, full: bool = False) -> None:
     """Run the tests, with a real minimal build and a real Docker Engine."""
     if quick and full:
         raise UsageError("Give --quick or --full, not both.")
-    selection = "" if full else "not (real or engine or full)" if quick else "not full"
-    if not _python("-m", "pytest", "-m", selection):
+    selection = ["-m", "not full"]
+    if quick:
+        selection = [
+            "-m",
+            "not (real or engine or full)",
+            "--numprocesses=auto",
+            "--maxprocesses=4",
+        ]
+    if not _python("-m", "pytest", *([] if full else selection)):
         raise CheckFailedError("Tests failed.")
 
 

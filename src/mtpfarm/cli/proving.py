@@ -1,7 +1,6 @@
 """Tasks that prove."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from invoke import Context
@@ -43,7 +42,7 @@ def verify(
 def mutants(
     _: Context,
     pin: str | None = None,
-    only: Sequence[str] = (),
+    only: list[str] | None = None,
     executor: str = "auto",
     base_image: str | None = None,
     matrix: str | None = None,
@@ -54,7 +53,7 @@ def mutants(
 
     farm = open_farm(matrix)
     target = farm.project.target(pin=pin)
-    trials = list(job.trials(farm, farm.runner(executor, base_image), target, list(only)))
+    trials = list(job.trials(farm, farm.runner(executor, base_image), target, only or []))
     rows = [("mutant", "result", "caught by")]
     for trial in trials:
         result = "ERROR" if trial.error else "SURVIVED" if trial.survived else "killed"

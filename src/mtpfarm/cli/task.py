@@ -63,12 +63,12 @@ def _exit_codes() -> Iterator[None]:
     except (FarmError, OSError, KeyboardInterrupt) as error:
         if os.environ.get("MTPFARM_TRACEBACK"):
             raise
-        message, code = _describe(error)
+        message, code = describe(error)
         print(message, file=sys.stderr)
         sys.exit(code)
 
 
-def _describe(error: FarmError | OSError | KeyboardInterrupt) -> tuple[str, int]:
+def describe(error: FarmError | OSError | KeyboardInterrupt) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted. The next run goes on from the finished steps.", INTERRUPTED
     if isinstance(error, FarmError):

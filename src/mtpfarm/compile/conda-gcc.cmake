@@ -34,5 +34,7 @@ if(NOT EXISTS "${specs}")
     file(WRITE "${specs}" "${link_command}\n\n")
 endif()
 foreach(kind EXE SHARED MODULE)
-    set(CMAKE_${kind}_LINKER_FLAGS_INIT "\"-specs=${specs}\" \"-Wl,-rpath-link,${prefix}/lib\"")
+    # Before glibc 2.34 threads are a library, which the RPC backend uses and does not name.
+    set(CMAKE_${kind}_LINKER_FLAGS_INIT
+        "-pthread \"-specs=${specs}\" \"-Wl,-rpath-link,${prefix}/lib\"")
 endforeach()

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from mtpfarm.source.git import GitError, git
 from mtpfarm.source.store import SourceStore
 
-_COMPILED = ("vendor", "licenses", "common", "src", "ggml", "tools")
+_COMPILED = ("vendor", "licenses", "common", "src", "ggml/src/ggml-cpu", "tools")
 _LICENCE_FILE = re.compile(r"LICEN[CS]E|COPYING", re.IGNORECASE)
 _GRANT = "Permission is hereby granted|This is free and unencumbered|Redistribution and use in"
 _COMMENT = re.compile(rb"^[ \t]*/\*.*?\*/|(?:^//[^\n]*\n)+", re.DOTALL | re.MULTILINE)

@@ -38,6 +38,11 @@ class LockedToolchain:
     platform: Platform
     packages: tuple[locks.LockedPackage, ...]
 
+    @classmethod
+    def of(cls, project: Project, name: str, platform: Platform) -> "LockedToolchain":
+        packages = locks.locked_packages(project, name, platform)
+        return cls(name, project.matrix.toolchains[name], platform, packages)
+
     @property
     def environment(self) -> Environment:
         return locks.environment(self.name, self.platform, self.packages)
@@ -73,15 +78,7 @@ def toolchains_of(project: Project, target: Target) -> dict[str, LockedToolchain
     names = [matrix.core.toolchain, *(matrix.plugins[p].toolchain for p in target.variant.plugins)]
     if not target.minimal:
         names.append(matrix.web_ui.toolchain)
-    return {
-        name: LockedToolchain(
-            name,
-            matrix.toolchains[name],
-            target.platform,
-            locks.locked_packages(project, name, target.platform),
-        )
-        for name in dict.fromkeys(names)
-    }
+    return {name: LockedToolchain.of(project, name, target.platform) for name in names}
 
 
 def make_plan(

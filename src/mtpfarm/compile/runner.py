@@ -78,7 +78,7 @@ class Runner:
     ) -> None:
         self.cache = cache
         self.store = store
-        self._executor = executor
+        self.executor = executor
         self._reporter = reporter
         self._entries: dict[str, Path] = {}
 
@@ -94,13 +94,13 @@ class Runner:
     def session(
         self, name: str, key: str, environment: Environment, scratch: Path
     ) -> Iterator[Session]:
-        self._executor.prepare(environment)
+        self.executor.prepare(environment)
         path = self.cache.log(name, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
             self._reporter.step(name) as progress,
             path.open("w", encoding="utf-8", buffering=1) as log,
-            self._executor.workspace(environment, scratch) as workspace,
+            self.executor.workspace(environment, scratch) as workspace,
         ):
             yield Session(name, workspace, log, progress)
 

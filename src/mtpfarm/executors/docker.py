@@ -71,13 +71,13 @@ class DockerExecutor:
         if runs != platform:
             raise EngineError(f"the Docker Engine runs {runs}, and the build is for {platform}")
 
-    def _image(self, environment: Environment) -> str:
+    def image(self, environment: Environment) -> str:
         context = dockerfile.build_context(environment, self._base_image)
         key = files.digest({path: content.hex() for path, content in context.items()})
         return f"mtpfarm/{environment.name.lower()}:{key[:16]}"
 
     def prepare(self, environment: Environment) -> None:
-        image = self._image(environment)
+        image = self.image(environment)
         title = f"image {image}"
         log = self._cache / "logs" / f"{image.replace('/', '-').replace(':', '-')}.log"
         with files.locked(log, title, self._reporter), _engine_errors(f"Cannot build {title}"):
@@ -114,7 +114,7 @@ class DockerExecutor:
     @contextmanager
     def workspace(self, environment: Environment, scratch: Path) -> Iterator["_Volume"]:
         name = f"mtpfarm-work-{secrets.token_hex(8)}"
-        volume = _Volume(self._client, self._image(environment), name, self._network, scratch)
+        volume = _Volume(self._client, self.image(environment), name, self._network, scratch)
         with _engine_errors("The Docker Engine failed"):
             try:
                 self._client.volumes.create(name, labels={LABEL: name})
@@ -152,7 +152,11 @@ class _Volume:
     def put(self, source: Path, destination: str) -> None:
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             with tarfile.open(fileobj=file, mode="w") as tar:
-                tar.add(source, destination, filter=lambda member: member.replace(uid=0, gid=0))
+                tar.add(
+                    source,
+                    destination,
+                    filter=lambda member: member.replace(uid=0, gid=0, deep=False),
+                )
             file.seek(0)
             self._porter.put_archive(_ROOT, file)
 

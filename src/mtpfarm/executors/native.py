@@ -18,12 +18,12 @@ class NativeExecutor:
         self._cache = cache
         self._reporter = reporter
 
-    def _prefix(self, environment: Environment) -> Path:
+    def prefix(self, environment: Environment) -> Path:
         return self._cache / "toolchains" / f"{environment.name}-{environment.digest[:16]}"
 
     def prepare(self, environment: Environment) -> None:
         # A conda prefix cannot be renamed into place, so a marker says that it is whole.
-        prefix = self._prefix(environment)
+        prefix = self.prefix(environment)
         marker, listing = prefix / "installed", prefix / "packages.json"
         title = f"toolchain {environment.name}"
         with files.locked(prefix, title, self._reporter):
@@ -49,7 +49,7 @@ class NativeExecutor:
     @contextmanager
     def workspace(self, environment: Environment, scratch: Path) -> Iterator["_Folder"]:
         with files.scratch(scratch / "workspace") as root:
-            (root / "toolchain").symlink_to(self._prefix(environment))
+            (root / "toolchain").symlink_to(self.prefix(environment))
             (root / "home").mkdir()
             yield _Folder(root, self._cache / "ccache")
 

@@ -103,7 +103,7 @@ class Project:
     def series(self, pin: Pin) -> Series:
         return self.matrix.series[pin.series]
 
-    def variant_names(self, patterns: Sequence[str]) -> list[str]:
+    def variant_names(self, patterns: Sequence[str] | None) -> list[str]:
         known = self.matrix.variants
         names: list[str] = []
         for pattern in patterns or [DEFAULT_VARIANT]:

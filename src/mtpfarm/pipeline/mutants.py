@@ -38,7 +38,7 @@ def trials(farm: Farm, runner: Runner, target: Target, only: list[str]) -> Itera
     ours = tuple(test for test in target.pin.tests if test.needs_patches)
     target = replace(target, minimal=True, pin=target.pin.model_copy(update={"tests": ours}))
     fixed = farm.plan(target)
-    mutants = _mutants_of(farm, fixed)
+    mutants = mutants_of(farm, fixed)
     for name in only:
         if name not in mutants:
             raise UsageError(f"Unknown mutant '{name}'. {suggestion(name, mutants)}")
@@ -65,7 +65,7 @@ def trials(farm: Farm, runner: Runner, target: Target, only: list[str]) -> Itera
             yield Trial(name, mutant.patch, tuple(check.title for check in failures))
 
 
-def _mutants_of(farm: Farm, plan: Plan) -> dict[str, Mutant]:
+def mutants_of(farm: Farm, plan: Plan) -> dict[str, Mutant]:
     series = plan.target.pin.series
     path = farm.project.series(plan.target.pin).mutants
     if path is None:

@@ -38,7 +38,9 @@ def as_repository(package: SourcePackage, scratch: Path) -> Path:
                     or name.match("objects/pack/*")
                     or str(name) == "shallow"
                 ):
-                    tar.extract(member.replace(name=str(name)), repository, filter="data")
+                    tar.extract(
+                        member.replace(name=str(name), deep=False), repository, filter="data"
+                    )
     return repository
 
 

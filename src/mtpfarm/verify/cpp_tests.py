@@ -13,6 +13,7 @@ from mtpfarm.verify.server import describe_exit, environment
 
 GROUP = "C++ tests"
 _TIMEOUT = 900
+_COUNT = re.compile(r"^\d+ passed.*", re.MULTILINE)
 _FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
 
 
@@ -55,6 +56,7 @@ def _run(program: Path, arguments: list[str], expect: str, scratch: Path) -> tup
     output = (result.stderr + result.stdout).decode(errors="replace")
     if result.returncode:
         return _FAILED_CASE.findall(output) or [describe_exit(result.returncode, output)], ""
-    if not (proof := re.search(expect, output)):
+    if not re.search(expect, output):
         return [f"it ran no cases: nothing in its output matches '{expect}'"], ""
-    return [], proof[0] or "exit status 0"
+    count = _COUNT.search(result.stdout.decode(errors="replace"))
+    return [], count[0] if count else "exit status 0"

@@ -45,30 +45,7 @@ def _image_route(name: str, side: int, after_image: str) -> Route:
     return Route("image", name, script)
 
 
-ROUTES = [
-    *_basic_routes(BASIC_GROUP, tier=Tier.BASIC),
-    Route("requests", "slot erase", Script(harder.slot_erase)),
-    Route("requests", "cache_prompt off", Script(harder.no_prompt_cache)),
-    Route("requests", "stop string", Script(harder.stop_string)),
-    Route("requests", "token limit", Script(harder.token_limit)),
-    Route("requests", "disconnect", Script(harder.disconnect)),
-    Route(
-        "requests", "truncated slot file", Script(harder.truncated_slot_file, basic.NO_RAM_CACHE)
-    ),
-    Route(
-        "requests",
-        "n-gram rollback",
-        Script(harder.ngram_rollback, ("--spec-type", "ngram-simple")),
-    ),
-    Route("requests", "soak", Script(soak, ("-np", "2")), Tier.SLOW),
-    Route("requests", "long chat", Script(long_chat, ("-c", "32768"), timeout=900), Tier.SLOW),
-    *_basic_routes("temperature 1.5", request={"temperature": 1.5}),
-    *_basic_routes("unified KV", "--kv-unified"),
-    Route("unified KV", "soak", Script(soak, ("-np", "2", "--kv-unified")), Tier.SLOW),
-    *_basic_routes("small batches", "-b", "32", "-ub", "16"),
-    *_basic_routes("backend sampling on", "--spec-draft-backend-sampling"),
-    *_basic_routes("backend sampling off", "--no-spec-draft-backend-sampling"),
-    *_basic_routes("head in -md", canary=models.separate_head),
+_OTHER_MODELS = [
     *_model_routes("attention-only", models.attention_only),
     Route(
         "attention-only",
@@ -93,6 +70,33 @@ ROUTES = [
     # Only a lone token can name another successor than the text before it, and so expose a
     # carrier that skips the image.
     _image_route("one token", side=1, after_image="n"),
+]
+
+ROUTES = [
+    *_basic_routes(BASIC_GROUP, tier=Tier.BASIC),
+    Route("requests", "slot erase", Script(harder.slot_erase)),
+    Route("requests", "cache_prompt off", Script(harder.no_prompt_cache)),
+    Route("requests", "stop string", Script(harder.stop_string)),
+    Route("requests", "token limit", Script(harder.token_limit)),
+    Route("requests", "disconnect", Script(harder.disconnect)),
+    Route(
+        "requests", "truncated slot file", Script(harder.truncated_slot_file, basic.NO_RAM_CACHE)
+    ),
+    Route(
+        "requests",
+        "n-gram rollback",
+        Script(harder.ngram_rollback, ("--spec-type", "ngram-simple")),
+    ),
+    Route("requests", "soak", Script(soak, ("-np", "2")), Tier.SLOW),
+    Route("requests", "long chat", Script(long_chat, ("-c", "32768"), timeout=900), Tier.SLOW),
+    *_basic_routes("temperature 1.5", request={"temperature": 1.5}),
+    *_basic_routes("unified KV", "--kv-unified"),
+    Route("unified KV", "soak", Script(soak, ("-np", "2", "--kv-unified")), Tier.SLOW),
+    *_basic_routes("small batches", "-b", "32", "-ub", "16"),
+    *_basic_routes("backend sampling on", "--spec-draft-backend-sampling"),
+    *_basic_routes("backend sampling off", "--no-spec-draft-backend-sampling"),
+    *_basic_routes("head in -md", canary=models.separate_head),
+    *(replace(route, may_be_limited=True) for route in _OTHER_MODELS),
     *compared.exact_routes("random weights", models.seeded),
     *compared.exact_routes(
         "random weights, shared KV",

@@ -114,6 +114,8 @@ class Route:
     name: str
     run: Callable[[Subject], Outcome]
     tier: Tier = Tier.HARDER
+    may_be_limited: bool = False
+    """A pin may list it as a known limit. No route on the hybrid canary with text is such."""
 
     @property
     def title(self) -> str:
@@ -129,7 +131,7 @@ class Route:
         status = Status.FAILED if faults else Status.PASSED
         detail = "; ".join(text for _, text in outcome.findings[:3]) or outcome.success
         limit = known_limits.get(self.title)
-        if limit and faults == (Fault.CARRIER,):
+        if limit and self.may_be_limited and faults == (Fault.CARRIER,):
             status, detail = Status.KNOWN_LIMIT, f"{detail}; {limit}"
         return Check(
             group=self.group,

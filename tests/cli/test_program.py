@@ -1,0 +1,72 @@
+import errno
+import json
+import subprocess
+import sys
+
+import pytest
+
+from mtpfarm import locations
+from mtpfarm.cli.task import describe
+from tests.support.command import mtpfarm
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("build --variant cpuu", 2, "Unknown variant 'cpuu'. Did you mean 'cpu'?"),
+        ("build --pin 2.0", 2, "Unknown pin '2.0'"),
+        ("build --executor podman", 2, "Choose from: auto, docker, native"),
+        ("build --executor native --step cor", 2, "Did you mean 'core'?"),
+        ("build --no-such-flag", 2, "--no-such-flag"),
+        ("build --matrix gone.yaml", 2, "Cannot read gone.yaml"),
+        ("bild", 2, "bild"),
+        ("verify", 2, "path"),
+        ("verify gone", 2, "does not exist"),
+        ("lock --dry", 2, "no dry run"),
+        ("build --executor docker", 6, "no Docker Engine answers"),
+    ],
+)
+def test_bad_input_gets_one_message_and_its_exit_code(tiny, arguments, code, message):
+    no_engine = f"unix://{tiny.folder}/no.sock"
+    result = mtpfarm(*arguments.split(), cwd=tiny.folder, DOCKER_HOST=no_engine)
+    assert (result.returncode, result.stdout, result.stderr.count("error:")) == (code, "", 1)
+    assert message in result.stderr
+    assert not (tiny.folder / "dist").exists()
+
+
+def test_a_wrong_hash_and_a_bad_patch_have_their_own_exit_codes(tiny):
+    (tiny.series / "0001-bad.patch").write_text("no patch\n")
+    assert mtpfarm("build", "--dry-run", cwd=tiny.folder).returncode == 4
+    tiny.pin["commit"] = "1" * 40
+    tiny.save()
+    assert mtpfarm("build", "--dry-run", cwd=tiny.folder).returncode == 3
+
+
+def test_auto_says_why_it_is_native(tiny):
+    no_engine = f"unix://{tiny.folder}/no.sock"
+    result = mtpfarm("build", "--step", "none", cwd=tiny.folder, DOCKER_HOST=no_engine)
+    assert "executor: native, because no Docker Engine answers" in result.stderr
+
+
+def test_invokes_own_dry_flag_is_a_dry_run(tiny):
+    argv = ["-P", "-m", "invoke", "--search-root", locations.checkout(), "build", "--dry"]
+    listing = subprocess.check_output([sys.executable, *argv], cwd=tiny.folder, text=True)
+    assert listing.count("to run") == 4
+    assert not (tiny.cache / "steps").exists()
+
+
+def test_list_writes_json_alone():
+    listing = json.loads(mtpfarm("list", "--json").stdout)
+    pins = {pin["name"]: (pin["default"], pin["checked"]) for pin in listing["pins"]}
+    assert pins == {"1.0": (True, True), "0.5": (False, True), "reference": (False, False)}
+
+
+def test_help_imports_no_heavy_library():
+    imported = mtpfarm("--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
+    assert "invoke" in imported
+    assert not {"pydantic", "numpy", "docker", "requests", "rich"} & set(imported)
+
+
+def test_a_full_disk_is_said_in_plain_words():
+    message, code = describe(OSError(errno.ENOSPC, "No space left on device", "/cache/x"))
+    assert (message.startswith("error: The disk is full at /cache/x."), code) == (True, 8)

@@ -1,0 +1,58 @@
+"""`verify` on programs that cannot be tested. Real servers are in end_to_end/."""
+
+import json
+import signal
+
+import pytest
+
+from mtpfarm.verify.canary import models
+from tests.support.command import is_running, mtpfarm, start_mtpfarm, wait_for
+
+ANSWERS = 'case $1 in --version) echo "version: 1 (abc)"; exit;; --help) echo {}; exit;; esac\n'
+
+
+def server(folder, script):
+    path = folder / "llama-server"
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "verdict", "detail"),
+    [
+        (ANSWERS.format("--draft"), 10, "has no MTP", "no draft-mtp"),
+        ("echo 'error: libgomp.so.1 not found'; exit 127", 11, "does not start", "libgomp.so.1"),
+        (ANSWERS.format("draft-mtp") + "kill -ILL $$", 11, "does not start", "Illegal instruction"),
+        ("echo hello", 11, "does not start", "not that of a llama-server"),
+    ],
+)
+def test_it_tells_no_mtp_from_does_not_start(tmp_path, script, code, verdict, detail):
+    result = mtpfarm("verify", server(tmp_path, script).parent, "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["verdict"]) == (code, verdict)
+    assert detail in report["checks"][-1]["detail"]
+
+
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_server_which_listens_on_loopback(tmp_path, signum):
+    script = f'echo "$@" > {tmp_path}/argv; echo $$ > {tmp_path}/pid; exec sleep 100'
+    process = start_mtpfarm("verify", server(tmp_path, ANSWERS.format("draft-mtp") + script))
+    pid = wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text().strip())
+    process.send_signal(signum)
+    _, errors = process.communicate()
+    assert (process.returncode, errors.splitlines()[-1][:11]) == (130, "Interrupted")
+    assert not is_running(pid)
+    assert "--host 127.0.0.1" in (tmp_path / "argv").read_text()
+
+
+def test_a_model_without_mtp_is_bad_usage(tmp_path):
+    trunk = models.Aviary(tmp_path).files(models.separate_head)["-m"]
+    result = mtpfarm("verify", server(tmp_path, ""), "--model", trunk)
+    assert (result.returncode, "has no MTP layers" in result.stderr) == (2, True)
+
+
+def test_a_damaged_archive_has_its_own_exit_code(tmp_path):
+    (tmp_path / "a.tar.gz").write_text("<html>Not Found")
+    result = mtpfarm("verify", tmp_path / "a.tar.gz")
+    assert (result.returncode, "not a whole .tar.gz" in result.stderr) == (9, True)

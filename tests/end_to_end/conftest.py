@@ -1,0 +1,41 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from mtpfarm.archive import tarball
+from tests.support.command import mtpfarm
+
+
+@dataclass
+class Build:
+    code: int
+    output: str
+    dist: Path
+    archive: Path
+
+    @property
+    def report(self):
+        return json.loads(tarball.report_beside(self.archive).read_bytes())
+
+    def unpack(self, into):
+        return tarball.unpack(self.archive, into)
+
+
+@pytest.fixture(scope="session")
+def build_llama(tmp_path_factory):
+    """Build real llama.cpp in an empty folder, once for each set of flags."""
+    done = {}
+
+    def build(*flags):
+        if flags not in done:
+            folder = tmp_path_factory.mktemp("build")
+            result = mtpfarm("build", "--executor", "native", *flags, cwd=folder)
+            assert result.returncode in (0, 1), result.stderr
+            last_line = (result.stderr if result.returncode else result.stdout).splitlines()[-1]
+            archive = folder / last_line.rpartition("dist/: ")[2]
+            done[flags] = Build(result.returncode, result.stdout, folder / "dist", archive)
+        return done[flags]
+
+    return build

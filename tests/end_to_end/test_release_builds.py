@@ -1,0 +1,65 @@
+"""Whole release builds of each pin, and their mutants."""
+
+import pytest
+import yaml
+
+from mtpfarm import files, locations
+from mtpfarm.archive.manifest import Manifest
+from mtpfarm.archive.report import Fault
+from tests.support.command import mtpfarm
+from tests.support.reports import STOCK_0_5, titles
+from tests.support.slot_files import reply_after_restoring
+
+pytestmark = pytest.mark.full
+
+TOOLS = {"llama-server", "llama-cli", "llama-bench", "llama-quantize", "libggml-rpc.so"}
+
+
+@pytest.mark.parametrize("pin", ["1.0", "0.5"])
+def test_a_release_archive_is_whole_and_passes_every_check(build_llama, tmp_path, pin):
+    built = build_llama("--pin", pin)
+    assert (built.code, built.archive.parent) == (0, built.dist)
+    assert {check["status"] for check in built.report["checks"]} == {"passed"}
+    names = set(Manifest.read(built.unpack(tmp_path) / "manifest.json").files)
+    assert names >= TOOLS | {"licenses/web-ui.txt", "mtp-prompt-cache-fix.patch"}
+    assert len([name for name in names if name.startswith("libggml-cpu-")]) >= 8
+    assert not [name for name in names if name.startswith("test-") or "connect" in name]
+
+
+@pytest.mark.engine
+def test_the_docker_executor_builds_a_release_archive(base_image, tmp_path):
+    flags = ("--executor", "docker", "--base-image", base_image)
+    result = mtpfarm("build", *flags, cwd=tmp_path, MTPFARM_CACHE=str(tmp_path / "cache"))
+    assert result.returncode == 0, result.stderr
+    assert "routes: 8 of 8 passed" in result.stdout
+
+
+def test_stock_0_5_fails_its_six_routes(build_llama):
+    stock = build_llama("--pin", "0.5", "--minimal", "--stock")
+    assert (stock.code, titles(stock.report, "failed")) == (1, STOCK_0_5)
+
+
+def test_a_slot_file_of_stock_0_5_loads_without_the_draft_that_it_never_held(build_llama, tmp_path):
+    stock = build_llama("--pin", "0.5", "--minimal", "--stock")
+    reply = reply_after_restoring(stock, build_llama("--pin", "0.5"), tmp_path)
+    assert [fault for fault, _ in reply.findings()] == [Fault.CARRIER]
+
+
+@pytest.mark.parametrize("pin", ["1.0", "0.5"])
+def test_no_mutant_survives(pin):
+    result = mtpfarm("mutants", "--pin", pin, "--executor", "native")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(" killed ") >= 12
+
+
+@pytest.mark.parametrize(
+    ("replacement", "code", "verdict"), [("// harmless", 1, "SURVIVED"), ("}", 7, "ERROR")]
+)
+def test_a_survivor_fails_and_a_compile_error_is_no_kill(tmp_path, replacement, code, verdict):
+    files.copy(locations.defaults() / "matrix.yaml", tmp_path / "matrix.yaml")
+    listing = yaml.safe_load((locations.defaults() / "patches/mutants.yaml").read_bytes())
+    comment = "// a saved carrier is this header, then the row"
+    listing["mutants"]["no-replay"]["edits"][0] |= {"find": comment, "replace": replacement}
+    files.write(tmp_path / "patches/mutants.yaml", yaml.safe_dump(listing).encode())
+    result = mtpfarm("mutants", "--only", "no-replay", "--executor", "native", cwd=tmp_path)
+    assert (result.returncode, verdict in result.stdout) == (code, True)

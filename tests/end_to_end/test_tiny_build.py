@@ -1,0 +1,126 @@
+"""The whole machinery on a tiny project, with the real toolchain and both executors."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mtpfarm import locations
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import Manifest
+from mtpfarm.compile import locks
+from mtpfarm.executors.docker import LABEL
+from mtpfarm.matrix.project import host_platform
+from tests.support.command import is_running, mtpfarm, start_mtpfarm, wait_for
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(params=["native", pytest.param("docker", marks=pytest.mark.engine)])
+def build(request):
+    flags = ["build", "--minimal", "--executor", request.param]
+    if request.param == "docker":
+        flags += ["--base-image", request.getfixturevalue("base_image")]
+    return flags
+
+
+def package(project, *flags):
+    result = mtpfarm(*flags, "--step", "package", cwd=project.folder)
+    assert result.returncode == 0, result.stderr
+    [archive] = Path(result.stdout.strip()).glob("llama-*.tar.gz")
+    return archive
+
+
+def test_an_archive_runs_from_any_folder_and_describes_itself(compilable, build, tmp_path):
+    patch = compilable.add_patch("0001-note.patch", {"common/notes.txt": "patched\n"})
+    folder = tarball.unpack(package(compilable, *build), tmp_path / "any folder")
+    manifest = Manifest.read(folder / "manifest.json")
+    printed = subprocess.run([folder / "llama-server"], env={}, capture_output=True, text=True)
+    assert printed.stderr == f"{manifest.build_string}\n../src/common/main.cpp\n"
+    assert manifest.patches == {patch.name: manifest.files[f"patches/{patch.name}"]}
+    assert manifest.toolchains["gcc"].found["cmake"].startswith("cmake version 4")
+    assert {"LICENSE", "licenses/openssl.txt", "libstdc++-mtpfarm.so.6"} <= set(manifest.files)
+    assert "test-state" not in manifest.files
+
+
+@pytest.mark.engine
+def test_both_executors_make_the_same_bytes(compilable, base_image):
+    native = package(compilable, "build", "--minimal", "--executor", "native").read_bytes()
+    shutil.rmtree(compilable.cache / "steps")
+    flags = ("build", "--minimal", "--executor", "docker", "--base-image", base_image)
+    assert package(compilable, *flags).read_bytes() == native
+
+
+def test_an_archive_that_fails_the_gate_leaves_dist_as_it_was(compilable):
+    earlier = compilable.folder / "dist" / compilable.plan(minimal=True).target.archive_name
+    earlier.parent.mkdir()
+    earlier.write_text("an earlier archive")
+    result = mtpfarm("build", "--minimal", "--executor", "native", cwd=compilable.folder)
+    assert (result.returncode, "audit: 7 of 7 passed" in result.stdout) == (10, True)
+    assert [path.read_text() for path in earlier.parent.iterdir()] == ["an earlier archive"]
+
+
+def test_a_compile_error_shows_the_compilers_message_and_the_log(compilable, build):
+    compilable.add_patch("0001-typo.patch", {"common/main.cpp": "int main() { return nil; }\n"})
+    result = mtpfarm(*build, cwd=compilable.folder)
+    assert result.returncode == 7
+    assert "main.cpp:1:21: error: 'nil' was not declared" in result.stderr
+    assert Path(result.stderr.rpartition("Full log: ")[2].strip()).is_file()
+
+
+def test_ctrl_c_leaves_nothing_running_and_keeps_finished_steps(compilable, build, request):
+    # The plugin comes after the core. It says its process id, and hangs.
+    hang = 'execute_process(COMMAND sh -c "echo hanging $$; exec sleep 600")'
+    compilable.add_patch(
+        "0001-hang.patch", {"common/hook.cmake": f"if(GGML_CPU_ALL_VARIANTS)\n{hang}\nendif()\n"}
+    )
+
+    def hanging():
+        logs = "".join(log.read_text() for log in compilable.cache.glob("logs/plugin-*"))
+        return logs.partition("hanging ")[2].strip()
+
+    process = start_mtpfarm(*build, cwd=compilable.folder)
+    pid = wait_for(hanging, 600)
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate()
+    assert (process.returncode, "Traceback" in errors) == (130, False)
+    if "docker" in build:
+        engine = request.getfixturevalue("engine")
+        assert engine.containers.list(all=True, filters={"label": LABEL}) == []
+        assert engine.volumes.list(filters={"label": LABEL}) == []
+    else:
+        assert not is_running(pid)
+    states = mtpfarm(*build, "--dry-run", cwd=compilable.folder).stdout.split()
+    assert states[1:] == ["core", "cached", "plugin-cpu", "to", "run", "package", "to", "run"]
+
+
+def test_lock_writes_names_versions_and_hashes_and_no_address(tiny):
+    row = {"kind": "conda", "packages": ["ninja"], "platforms": {host_platform(): []}}
+    tiny.data["toolchains"]["small"] = row
+    tiny.save()
+    assert mtpfarm("lock", "--toolchain", "small", cwd=tiny.folder).returncode == 0
+    packages = locks.locked_packages(tiny.farm().project, "small", host_platform())
+    assert {"ninja", "libstdcxx"} <= {package.name for package in packages}
+    assert "://" not in (tiny.folder / "locks/small.lock").read_text()
+
+    row["packages"] = ["ninja=0.0.1"]
+    tiny.save()
+    result = mtpfarm("lock", "--toolchain", "small", cwd=tiny.folder)
+    assert (result.returncode, "Cannot lock small" in result.stderr) == (5, True)
+
+
+def test_a_wheel_holds_all_that_a_build_needs(tmp_path):
+    site, empty = tmp_path / "site", tmp_path / "empty"
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site]
+    subprocess.run([sys.executable, "-m", "pip", *install, locations.checkout()], check=True)
+    empty.mkdir()
+    installed = {"cwd": empty, "PYTHONPATH": os.fspath(site)}
+    assert "lint" not in mtpfarm("--list", **installed).stdout
+    assert mtpfarm("render", **installed).returncode == 0
+    planned = mtpfarm("build", "--dry-run", **installed)
+    assert (planned.returncode, planned.stdout) == (0, mtpfarm("build", "--dry-run").stdout)
+    assert "built-in files" in mtpfarm("patches.edit", **installed).stderr

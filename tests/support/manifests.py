@@ -1,0 +1,27 @@
+from mtpfarm.archive.manifest import Limits, Manifest, list_files
+
+GLIBC = ("libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1")
+
+
+def manifest_of(folder, glibc="2.28", unpacked_mib=5, **changes):
+    fields = {
+        "tag": "9.9-r1-aaaaaaaaaaaa-mtp-fixed",
+        "pin": "tiny",
+        "commit": "a" * 40,
+        "version": "9.9",
+        "revision": 1,
+        "build_number": 0,
+        "variant": "cpu",
+        "platform": "ubuntu-x64",
+        "stock": False,
+        "narrowed": (),
+        "patches": {},
+        "toolchains": {},
+        "flags": {},
+        "web_ui": False,
+        "limits": Limits(glibc=glibc, host_libraries=GLIBC, unpacked_mib=unpacked_mib),
+        "tests": (),
+        "known_limits": {},
+        "files": list_files(folder),
+    }
+    return Manifest(**fields | changes)
