@@ -39,6 +39,18 @@ mutants:
         find: "ctx_tgt, ctx_dft, spec, id);"
         replace: "ctx_tgt, ctx_dft, spec, id); llama_memory_seq_rm(llama_get_memory(ctx_dft), id, -1, -1);"
 
+  ram-cache-uncounted-1.0:
+    patch: server-keep-the-carrier-in-the-RAM-cache
+    series: ["1.0"]
+    edits:
+      - { file: tools/server/server-slot-sched.cpp, find: " + state_spec.size()", replace: "" }
+
+  ram-cache-uncounted-0.5:
+    patch: server-keep-the-carrier-in-the-RAM-cache
+    series: ["0.5"]
+    edits:
+      - { file: tools/server/server-task.cpp, find: " + state_spec.size()", replace: "" }
+
   copy-without-carrier:
     patch: server-copy-the-carrier-with-the-slot
     edits:
@@ -72,8 +84,8 @@ mutants:
     series: ["1.0"]
     edits:
       - file: tools/server/server-context.cpp
-        find: "ctx_dft != nullptr && nread + nread_ckpt"
-        replace: "false && nread + nread_ckpt"
+        find: "ctx_dft != nullptr && is_cut"
+        replace: "false && is_cut"
 
   slot-file-without-draft:
     patch: server-restore-slot-files-as-a-whole
@@ -90,6 +102,24 @@ mutants:
         find: 'SLT_WRN(slot, "%s", "failed to restore context checkpoint, processing'
         replace: 'GGML_ABORT("%s", "failed to restore context checkpoint, processing'
 
+  broken-entry-stays-1.0:
+    patch: server-survive-a-broken-saved-state
+    series: ["1.0"]
+    edits:
+      - file: tools/server/server-slot-sched.cpp
+        find: &consume "state state = std::move(*it_best);\n        states.erase(it_best);"
+        replace: &borrow "state & state = *it_best;"
+      - file: tools/server/server-slot-sched.cpp
+        find: &success "prompt = std::move(state.prompt);"
+        replace: &erase-on-success "prompt = std::move(state.prompt); states.erase(it_best);"
+
+  broken-entry-stays-0.5:
+    patch: server-survive-a-broken-saved-state
+    series: ["0.5"]
+    edits:
+      - { file: tools/server/server-task.cpp, find: *consume, replace: *borrow }
+      - { file: tools/server/server-task.cpp, find: *success, replace: *erase-on-success }
+
   image-skipped:
     patch: spec-carry-the-last-row-of-an-image
     series: ["0.5"]
@@ -97,6 +127,14 @@ mutants:
       - file: common/speculative.cpp
         find: "if (!is_mem_shared && !batch_in.has_embd()) {"
         replace: "if (batch_in.has_embd()) { return true; } if (!is_mem_shared) {"
+
+  restored-window-unused:
+    patch: server-resume-from-a-restored-sliding-window
+    series: ["0.5"]
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "(is_window ? 2 : 0)"
+        replace: "(is_window ? 0 : 0)"
 
   generator-without-backend:
     patch: tests-load-backends-in-test-llama-archs

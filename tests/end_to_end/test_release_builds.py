@@ -5,7 +5,7 @@ import yaml
 
 from mtpfarm import files, locations
 from mtpfarm.archive.manifest import Manifest
-from mtpfarm.archive.report import Fault
+from mtpfarm.verify.canary.vocabulary import alphabet
 from tests.support.command import mtpfarm
 from tests.support.reports import STOCK_0_5, titles
 from tests.support.slot_files import reply_after_restoring
@@ -39,10 +39,10 @@ def test_stock_0_5_fails_its_six_routes(build_llama):
     assert (stock.code, titles(stock.report, "failed")) == (1, STOCK_0_5)
 
 
-def test_a_slot_file_of_stock_0_5_loads_without_the_draft_that_it_never_held(build_llama, tmp_path):
-    stock = build_llama("--pin", "0.5", "--minimal", "--stock")
-    reply = reply_after_restoring(stock, build_llama("--pin", "0.5"), tmp_path)
-    assert [fault for fault, _ in reply.findings()] == [Fault.CARRIER]
+def test_a_slot_file_of_stock_0_5_is_reused_and_makes_no_bad_pair(build_llama, tmp_path):
+    stock, fixed = build_llama("--pin", "0.5", "--minimal", "--stock"), build_llama("--pin", "0.5")
+    # No opener: that file never held the draft's cache.
+    assert reply_after_restoring(stock, fixed, tmp_path, alphabet(880)).findings() == []
 
 
 @pytest.mark.parametrize("pin", ["1.0", "0.5"])

@@ -8,6 +8,7 @@ import pytest
 
 from mtpfarm.errors import ToolchainError
 from mtpfarm.executors import docker as executor_module
+from mtpfarm.executors import dockerfile
 from mtpfarm.executors.base import Command
 from tests.support.command import mtpfarm
 
@@ -63,6 +64,7 @@ def test_the_hosts_settings_are_not_in_the_image(executor, gcc, engine):
     described = json.dumps([image.attrs["Config"], image.history()]).lower()
     assert "proxy" not in described
     assert "host.pem" not in described
+    assert engine.images.list(all=True, filters={"label": dockerfile.install_label(gcc)}) == []
     container = engine.containers.create(image, ["true"])
     try:
         chunks, _ = container.get_archive("/etc")

@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from mtpfarm.archive.report import Check, Fault, Status
 from mtpfarm.errors import PatchError, UsageError
 from mtpfarm.matrix.mutants import Mutant
 from mtpfarm.pipeline import mutants
@@ -27,6 +28,19 @@ def test_every_patch_needs_a_mutant_and_every_mutant_a_patch(tiny, patch, messag
     tiny.data["series"]["tiny"]["mutants"] = "mutants.yaml"
     with pytest.raises(UsageError, match=message):
         mutants.mutants_of(tiny.farm(), tiny.plan())
+
+
+@pytest.mark.parametrize(
+    ("faults", "caught", "error"),
+    [([], False, False), ([Fault.OTHER], False, True), ([Fault.OTHER, Fault.CARRIER], True, False)],
+)
+def test_a_server_that_only_timed_out_is_no_kill(faults, caught, error):
+    failures = [
+        Check(group="routes", name="cold", status=Status.FAILED, detail="", faults=(fault,))
+        for fault in faults
+    ]
+    trial = mutants.judge("one", Mutant(**mutant("x")), failures)
+    assert (bool(trial.caught_by), bool(trial.error)) == (caught, error)
 
 
 @pytest.mark.real

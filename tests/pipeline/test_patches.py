@@ -58,12 +58,28 @@ def test_unsaved_edits_are_never_overwritten(tree, kind):
     path = tree.path / ("common/other.txt" if kind == "untracked" else FILE)
     if kind == "detached":
         git(tree.path, "checkout", "--quiet", "--detach")
+        git(tree.path, "branch", "--quiet", "--delete", "series")
     path.write_text("mine\n")
     if kind in ("committed", "detached"):
         git(tree.path, "commit", "--quiet", "--all", "--message", "mine")
     with pytest.raises(UsageError, match=r"not (committed|saved)"):
         tree.open()
     assert path.read_text() == "mine\n"
+
+
+def test_a_message_survives_edit_and_save_or_is_refused(tiny, tree):
+    git(tree.path, "commit", "--quiet", "--amend", "--message", "[RFC] five\n\n---\nmore")
+    with pytest.raises(UsageError, match="would cut the message"):
+        tree.save()
+    git(tree.path, "commit", "--quiet", "--amend", "--message", "[RFC] five")
+    tree.save()
+    assert "0001-RFC-five.patch" not in add(tiny, "next.diff", {"common/next": "next\n"})
+
+
+def test_a_copied_matrix_does_not_edit_the_built_in_series(tiny):
+    tiny.data["series"]["tiny"]["folder"] = "patches/1.0"
+    with pytest.raises(UsageError, match="uses a built-in series"):
+        patches.work_tree(tiny.farm(), "tiny")
 
 
 def test_save_does_not_undo_a_change_to_the_files(tiny, tree):

@@ -36,16 +36,16 @@ def build(
         farm.project.target(name, pin, minimal=minimal, stock=stock)
         for name in farm.project.variant_names(variant)
     ]
+    runner = farm.runner(executor, base_image)
     if dry_run:
         for target in targets:
-            entries = job.steps_and_entries(farm, farm.plan(target))
+            entries = job.entries(farm, farm.plan(target), step)
             print(target.archive_name)
             states = (
                 (name, "cached" if path.exists() else "to run") for name, path in entries.items()
             )
             tables.print_table(states, "  ")
         return
-    runner = farm.runner(executor, base_image)
     for target in targets:
         if step:
             print(job.run_step(farm, runner, target, step))

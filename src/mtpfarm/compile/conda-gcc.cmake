@@ -33,8 +33,11 @@ if(NOT EXISTS "${specs}")
     string(REGEX REPLACE "%{!static:-rpath [^}]*}" "" link_command "${link_command}")
     file(WRITE "${specs}" "${link_command}\n\n")
 endif()
+
+# Before glibc 2.34 threads are a library, which the RPC backend uses and does not name. So always
+# link it, and do not let CMake conclude from that that it is part of libc.
+set(CMAKE_HAVE_LIBC_PTHREAD OFF)
 foreach(kind EXE SHARED MODULE)
-    # Before glibc 2.34 threads are a library, which the RPC backend uses and does not name.
     set(CMAKE_${kind}_LINKER_FLAGS_INIT
         "-pthread \"-specs=${specs}\" \"-Wl,-rpath-link,${prefix}/lib\"")
 endforeach()

@@ -84,24 +84,32 @@ class DockerExecutor:
             with suppress(docker.errors.ImageNotFound):
                 self._client.images.get(image)
                 return
-            context = dockerfile.build_context(environment, self._base_image)
-            if ca_bundle := base.host_ca_bundle():
-                context[dockerfile.CA_BUNDLE] = ca_bundle.read_bytes()
-            settings = (*base.PROXY_VARIABLES, "PIP_INDEX_URL", "MTPFARM_CONDA_CHANNEL")
-            with self._reporter.step(title), log.open("w", encoding="utf-8", buffering=1) as output:
-                for event in self._client.api.build(
-                    fileobj=_tar_of(context),
-                    custom_context=True,
-                    tag=image,
-                    buildargs=base.host_variables(*settings),
-                    network_mode=self._network,
-                    rm=True,
-                    forcerm=True,
-                    decode=True,
-                ):
-                    output.write(event.get("stream", ""))
-                    if "error" in event:
-                        raise self._build_failure(title, event["error"], log)
+            try:
+                with self._reporter.step(title):
+                    self._build(environment, title, log)
+            finally:
+                label = dockerfile.install_label(environment)
+                self._client.images.prune(filters={"dangling": True, "label": label})
+
+    def _build(self, environment: Environment, title: str, log: Path) -> None:
+        context = dockerfile.build_context(environment, self._base_image)
+        if ca_bundle := base.host_ca_bundle():
+            context[dockerfile.CA_BUNDLE] = ca_bundle.read_bytes()
+        settings = (*base.PROXY_VARIABLES, "PIP_INDEX_URL", "MTPFARM_CONDA_CHANNEL")
+        with log.open("w", encoding="utf-8", buffering=1) as output:
+            for event in self._client.api.build(
+                fileobj=_tar_of(context),
+                custom_context=True,
+                tag=self.image(environment),
+                buildargs=base.host_variables(*settings),
+                network_mode=self._network,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            ):
+                output.write(event.get("stream", ""))
+                if "error" in event:
+                    raise self._build_failure(title, event["error"], log)
 
     def _build_failure(self, title: str, error: str, log: Path) -> Exception:
         lines = log.read_text(encoding="utf-8").strip().splitlines()

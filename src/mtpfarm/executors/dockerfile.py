@@ -13,6 +13,11 @@ PREFIX = "/opt/toolchain"
 CA_BUNDLE = "ca/host.pem"
 
 
+def install_label(environment: Environment) -> str:
+    """Marks the layers of the stage that saw the host's settings."""
+    return f"mtpfarm.install={environment.digest[:16]}"
+
+
 def build_context(environment: Environment, base_image: str) -> dict[str, bytes]:
     """Content by path. A CA bundle may be added as `CA_BUNDLE`; it stays out of the image."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", base_image):
@@ -25,6 +30,7 @@ def build_context(environment: Environment, base_image: str) -> dict[str, bytes]
     dockerfile = templates.get_template("conda.Dockerfile.j2").render(
         base_image=base_image,
         name=environment.name,
+        install_label=install_label(environment),
         prefix=PREFIX,
         ca_bundle=CA_BUNDLE,
         installer=INSTALLER.name,

@@ -105,7 +105,9 @@ class Plugin(Entry):
     cmake: dict[CMakeName, str] = {}
     target: Name
     """The CMake target that builds it."""
-    files: str
+    files: Annotated[
+        str, _text(r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*(\*[A-Za-z0-9_.+-]*)?$", "libggml-cpu*")
+    ]
     """A glob for its libraries."""
     minimal_target: dict[Platform, Name] = {}
     """What `--minimal` builds instead."""

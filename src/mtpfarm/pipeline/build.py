@@ -35,21 +35,23 @@ def build(farm: Farm, runner: Runner, target: Target, dist: Path) -> Built:
     return Built(_deliver(archive, report, dist), report, delivered=True)
 
 
-def steps_and_entries(farm: Farm, plan: Plan) -> dict[str, Path]:
+def entries(farm: Farm, plan: Plan, only: str | None = None) -> dict[str, Path]:
     """Where each step's output is, or will be."""
     keys = {step.name: step.key for step in plan.steps} | {package.NAME: package.key(plan)}
-    return {name: farm.cache.entry(name, key) for name, key in keys.items()}
+    if only and only not in keys:
+        raise UsageError(f"Unknown step '{only}'. {suggestion(only, keys)}")
+    return {name: farm.cache.entry(name, keys[name]) for name in ([only] if only else keys)}
 
 
 def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
     """Run one step and those that it needs. Returns its output."""
     plan = farm.plan(target)
+    entry = entries(farm, plan, name)[name]
     if name == package.NAME:
-        return package.archive(plan, runner).parent
-    steps = {step.name: step for step in plan.steps}
-    if name not in steps:
-        raise UsageError(f"Unknown step '{name}'. {suggestion(name, [*steps, package.NAME])}")
-    return runner.output(steps[name])
+        package.archive(plan, runner)
+    else:
+        runner.output(next(step for step in plan.steps if step.name == name))
+    return entry
 
 
 def _gate(farm: Farm, target: Target, archive: Path) -> Report:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from mtpfarm.archive.report import Report
+from mtpfarm.archive.report import Check, Fault, Report
 from mtpfarm.compile import package
 from mtpfarm.compile.plan import Plan, make_plan
 from mtpfarm.compile.runner import Runner
@@ -14,7 +14,7 @@ from mtpfarm.matrix.project import Target
 from mtpfarm.matrix.yaml_file import YamlFile, suggestion
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source.store import SourceStore
-from mtpfarm.verify import gate
+from mtpfarm.verify import cpp_tests, gate
 from mtpfarm.verify.routes.route import Tier
 
 _TIERS = (Tier.BASIC, Tier.HARDER)
@@ -58,11 +58,19 @@ def trials(farm: Farm, runner: Runner, target: Target, only: list[str]) -> Itera
         except (PatchError, StepError) as error:
             yield Trial(name, mutant.patch, error=str(error))
             continue
-        failures = report.failures
-        if broken := [check for check in failures if check.group in ("audit", "server", "archive")]:
-            yield Trial(name, mutant.patch, error=f"{broken[0].title}: {broken[0].detail}")
-        else:
-            yield Trial(name, mutant.patch, tuple(check.title for check in failures))
+        yield judge(name, mutant, report.failures)
+
+
+def judge(name: str, mutant: Mutant, failures: list[Check]) -> Trial:
+    # A server that did not start or answer may only have met a busy machine.
+    kills = [
+        check
+        for check in failures
+        if check.group == cpp_tests.GROUP or set(check.faults) - {Fault.OTHER}
+    ]
+    if failures and not kills:
+        return Trial(name, mutant.patch, error=f"{failures[0].title}: {failures[0].detail}")
+    return Trial(name, mutant.patch, tuple(check.title for check in kills))
 
 
 def mutants_of(farm: Farm, plan: Plan) -> dict[str, Mutant]:

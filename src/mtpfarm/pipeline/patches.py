@@ -59,8 +59,10 @@ def check(farm: Farm, name: str) -> SeriesStatus:
 
 def work_tree(farm: Farm, name: str) -> WorkTree:
     pin = farm.project.matrix.pins[name]
-    folder = farm.series_folder(pin)
+    folder = farm.project.path.parent / farm.project.series(pin).folder
     locations.require_own(folder)
+    if not folder.is_dir() and (built_in := farm.series_folder(pin)).is_dir():
+        raise UsageError(f"This matrix uses a built-in series. Copy {built_in} to {folder} first.")
     farm.fetch(pin)
     return WorkTree(farm.project.path.parent / "work" / name, farm.store, pin.commit, folder)
 

@@ -49,7 +49,14 @@ class WorkTree:
             file.write_bytes(patch.content)
             try:
                 if re.match(rb"From[ :]", patch.content):
-                    self._git("am", "--quiet", "--keep-cr", "--whitespace=nowarn", file)
+                    self._git(
+                        "am",
+                        "--quiet",
+                        "--keep-cr",
+                        "--keep-non-patch",
+                        "--whitespace=nowarn",
+                        file,
+                    )
                 else:
                     subject = re.sub(r"^\d+-", "", Path(patch.name).stem).replace("-", " ")
                     self._git("apply", "--index", "--whitespace=nowarn", file)
@@ -75,6 +82,8 @@ class WorkTree:
             "rev-list", "--merges", span
         ):
             raise UsageError(f"The commits in {self.path} must be one line on top of the pin.")
+        if cut := self._git("log", "--format=%s", "--extended-regexp", "--grep=^---( |$)", span):
+            raise UsageError(f"git would cut the message of '{cut}' at its `---` line. Reword it.")
         untouched = self._git("rev-parse", "HEAD") == self._git("rev-parse", _SAVED)
         after = before if untouched else self._format(span)
         tree = series.apply(self._store, self._commit, after)
@@ -118,7 +127,7 @@ class WorkTree:
         self._require_committed()
         saved = self._git("for-each-ref", "--format=%(objectname)", _SAVED)
         tips = self._git("for-each-ref", "--format=%(objectname)", "refs/heads/series").split()
-        if tips and {*tips, self._git("rev-parse", "HEAD")} != {saved}:
+        if saved and {*tips, self._git("rev-parse", "HEAD")} != {saved}:
             raise UsageError(
                 f"{self.path} has commits that are not saved. Run `patches.save`, or delete it."
             )

@@ -11,6 +11,8 @@ from typing import Any
 import requests
 
 REPLY_TOKENS = 12
+_LAUNCHED = "processing task, is_child"
+_RELEASED = re.compile(r"stop processing: n_tokens = (\d+),")
 _CANDIDATE = re.compile(r"draft candidate +(\d+), pos +(\d+): +(\d+) \( *([\d.]+)\)")
 
 Prompt = str | Sequence[int]
@@ -44,6 +46,7 @@ class Client:
     log_file: Path
     defaults: Mapping[str, object] = field(default_factory=dict)
     timeout: float = 60
+    _sent: list[Prompt] = field(default_factory=list)
 
     def complete(self, prompt: Prompt, length: int = REPLY_TOKENS, **options: object) -> Reply:
         return _reply(self._json("/completion", self._completion(prompt, length, options)))
@@ -60,9 +63,9 @@ class Client:
         body = {"messages": messages, "max_tokens": length, "temperature": 0}
         return _reply(self._json("/v1/chat/completions", body))
 
-    def hang_up(self, prompt: Prompt, after: int) -> str:
+    def hang_up(self, prompt: Prompt, after: int, length: int = 2000) -> str:
         """Ask for a long reply, disconnect after some tokens, and return their text."""
-        body = self._completion(prompt, 2000, {"stream": True})
+        body = self._completion(prompt, length, {"stream": True})
         text = ""
         with self.post("/completion", body, stream=True) as response:
             for line in response.iter_lines():
@@ -91,16 +94,25 @@ class Client:
 
     def last_drafts(self) -> list[tuple[str, ...]]:
         """Each candidate of the last request, with its probability. Needs `-lv 5`."""
-        deadline = time.monotonic() + 10
-        while True:  # the server logs from another thread
+        return _CANDIDATE.findall(self._last_request_log())
+
+    def held_tokens(self) -> int:
+        """How many tokens the last request left in its slot."""
+        return int(_RELEASED.findall(self._last_request_log())[-1])
+
+    def _last_request_log(self) -> str:
+        """Waits for the request to end. The server logs from another thread."""
+        deadline = time.monotonic() + self.timeout
+        while True:
             log = self.log()
-            if log.count("stop processing") >= log.count("processing task, is_child") > 0:
-                return _CANDIDATE.findall(log.rpartition("processing task, is_child")[2])
+            if len(_RELEASED.findall(log)) >= max(1, len(self._sent)):
+                return log.rpartition(_LAUNCHED)[2]
             if time.monotonic() > deadline:
-                raise ReplyError("the server's log does not show the request")
+                raise ReplyError("the server's log does not show the end of a request")
             time.sleep(0.01)
 
     def _completion(self, prompt: Prompt, length: int, options: Mapping[str, object]) -> object:
+        self._sent.extend([prompt] * (2 if "n_cmpl" in options else 1))
         fixed = {"prompt": prompt, "n_predict": length, "return_tokens": True}
         return {"temperature": 0, "seed": 1, **self.defaults, **fixed, **options}
 

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import tempfile
+import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from mtpfarm import __version__, files
 from mtpfarm.archive import tarball
 from mtpfarm.archive.manifest import MANIFEST, Manifest
 from mtpfarm.archive.report import Check, Fault, Report, Status, Verdict, not_run, outcome
-from mtpfarm.errors import ServerStartError, UsageError
+from mtpfarm.errors import ArchiveError, ServerStartError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.verify import audit, cpp_tests, server, web_ui
 from mtpfarm.verify.canary import models
@@ -62,18 +63,24 @@ def verify(
 
 def _open(path: Path, scratch: Path, is_archive: bool) -> _Unpacked:
     if path.is_file() and not is_archive:
+        if zipfile.is_zipfile(path) and not files.is_elf(path.resolve()):
+            raise UsageError(f"{path.name} is a zip. Unpack it, and give the folder.")
         return _Unpacked(program=path)
     folder = tarball.unpack(path, scratch / "archive") if is_archive else path
     candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
     program = next(filter(Path.is_file, candidates), None)
     if program is None:
         raise UsageError(f"{path} holds no {SERVER}.")
-    if not (folder / MANIFEST).is_file():
+    if program.parent != folder or not (folder / MANIFEST).is_file():
         return _Unpacked(program=program)
+    try:
+        manifest = Manifest.read(folder / MANIFEST)
+    except ArchiveError as error:
+        raise ArchiveError(f"{error}\nTo test the server alone, give its own path.") from error
     bundle = tarball.tests_beside(path)
     return _Unpacked(
         program=program,
-        manifest=Manifest.read(folder / MANIFEST),
+        manifest=manifest,
         tests=tarball.unpack(bundle, scratch / "tests") if is_archive and bundle.exists() else None,
     )
 

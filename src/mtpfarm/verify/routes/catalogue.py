@@ -32,6 +32,7 @@ def _model_routes(group: str, canary: models.Canary) -> list[Route]:
         *_basic_routes(group, canary=canary, tier=Tier.HARDER),
         Route(group, "stop string", Script(harder.stop_string, canary=canary)),
         Route(group, "long reply", Script(harder.repeat_after_long_reply, canary=canary)),
+        Route(group, "branch twice", Script(harder.branch_twice, canary=canary)),
         Route(group, "soak", Script(soak, ("-np", "2"), canary), Tier.SLOW),
     ]
 
@@ -78,7 +79,7 @@ ROUTES = [
     Route("requests", "cache_prompt off", Script(harder.no_prompt_cache)),
     Route("requests", "stop string", Script(harder.stop_string)),
     Route("requests", "token limit", Script(harder.token_limit)),
-    Route("requests", "disconnect", Script(harder.disconnect)),
+    Route("requests", "disconnect", Script(harder.disconnect, harder.ROOM_FOR_ENDLESS)),
     Route(
         "requests", "truncated slot file", Script(harder.truncated_slot_file, basic.NO_RAM_CACHE)
     ),

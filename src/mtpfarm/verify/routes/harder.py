@@ -1,11 +1,15 @@
 """Routes through requests that end early, damaged files, and moves of the KV cache."""
 
 import base64
+from collections.abc import Callable
 
 from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, closed, opened
 from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.basic import OTHER, WHOLE, converse
 from mtpfarm.verify.routes.route import Judged, ask, judged, near, require
+
+_ENDLESS = 14_000
+ROOM_FOR_ENDLESS = ("-c", "16384")
 
 
 def slot_erase(server: Client) -> list[Judged]:
@@ -20,21 +24,37 @@ def no_prompt_cache(server: Client) -> list[Judged]:
 
 
 def stop_string(server: Client) -> list[Judged]:
-    """The string is inside an accepted draft, so the slot holds tokens that the client lacks."""
     answer = alphabet(7, WHOLE)
-    text = server.complete(WHOLE, 50, stop=[answer[-1]]).text
-    require(text == answer[:-1], "the stop string did not end the reply")
-    return _change_subject(server, WHOLE + text)
+
+    def cut_off() -> str:
+        text = server.complete(WHOLE, 50, stop=[answer[-1]]).text  # inside an accepted draft
+        require(text == answer[:-1], "the stop string did not end the reply")
+        return text
+
+    return _after_cut_off(server, cut_off)
 
 
 def disconnect(server: Client) -> list[Judged]:
-    return _change_subject(server, WHOLE + server.hang_up(WHOLE, after=6))
+    def cut_off() -> str:
+        text = server.hang_up(WHOLE, after=6, length=_ENDLESS)
+        require(server.held_tokens() < _ENDLESS, "the reply ran to its end with nobody listening")
+        return text
+
+    return _after_cut_off(server, cut_off)
 
 
-def _change_subject(server: Client, seen: str) -> list[Judged]:
-    prompt = seen + alphabet(9, seen).upper()
+def _after_cut_off(server: Client, cut_off: Callable[[], str]) -> list[Judged]:
+    """The slot holds more than the client saw. Go on from the one, then from the other."""
+    cut_off()
+    held = server.held_tokens()
+    onward = WHOLE + alphabet(held - len(WHOLE) + 8, WHOLE)
+    first = judged(onward, server.complete(onward), near(held, slack=0), "from the slot's end")
+
+    server.slot("erase")
+    seen = WHOLE + cut_off()
+    aside = seen + alphabet(9, seen).upper()
     reused = range(near(len(WHOLE) + 1).start, len(seen) + 2)
-    return [judged(prompt, server.complete(prompt), reused)]
+    return [first, judged(aside, server.complete(aside), reused, "from the client's text")]
 
 
 def token_limit(server: Client) -> list[Judged]:
@@ -51,19 +71,30 @@ def repeat_after_long_reply(server: Client) -> list[Judged]:
     return ask(server, WHOLE, shared=WHOLE)
 
 
+def branch_twice(server: Client) -> list[Judged]:
+    """Both branches start right at a checkpoint, which the first must not use up."""
+    shared = WHOLE[:-4]
+    server.complete(WHOLE, 900)
+    server.complete(closed(shared + alphabet(900, shared).upper()))
+    return ask(server, shared + "wXY" + CLOSER, shared)
+
+
 def truncated_slot_file(server: Client) -> list[Judged]:
     conversation = converse(server)
     server.slot("save")
     whole = server.slot_file.read_bytes()
     prompt = closed(conversation)
     replies = []
-    for part, size in (("target", len(whole) // 20), ("draft", -5000), ("carrier", -100)):
+    cuts = {"in the target": len(whole) // 20, "in the draft": -5000, "in the carrier": -100}
+    if b"SCKP" in whole and b"SDFT" in whole:  # the sections of checkpoints and of the draft
+        cuts["before the draft"] = whole.rindex(b"SDFT")
+    for where, size in cuts.items():
         server.complete(OTHER)
         server.slot_file.write_bytes(whole[:size])
         response = server.post("/slots/0?action=restore", {"filename": server.slot_file.name})
         # A server may refuse the file or use what is left of it, but the next reply is right.
         reused = range(len(conversation) + 2) if response.ok else near(0)
-        replies.append(judged(prompt, server.complete(prompt), reused, f"cut in the {part}"))
+        replies.append(judged(prompt, server.complete(prompt), reused, f"cut {where}"))
     return replies
 
 
