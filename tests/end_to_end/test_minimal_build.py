@@ -138,7 +138,7 @@ def test_it_runs_under_the_loader_and_libc_of_glibc_2_28(fixed, gcc_prefix, tmp_
 
 def test_conda_forges_build_9222_fails_its_six(real_farm):
     platform = host_platform()
-    locked = solve(("llama.cpp=9222=cpu*",), platform, real_farm.cache_folder)
+    locked = solve(("llama.cpp ==9222 cpu*",), platform, real_farm.cache_folder)
     environment = locks.environment("llama-9222", platform, locked.packages)
     executor = real_farm.runner("native").executor
     executor.prepare(environment)

@@ -1,5 +1,6 @@
 import codecs
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -110,3 +111,9 @@ def test_the_schema_for_editors_is_current_and_fits_the_matrix():
     jsonschema.validate(yaml.safe_load(CLEAN), json.loads(stored))
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(CLEAN + "extra: 1\n"), json.loads(stored))
+
+
+def test_a_stored_matrix_of_each_schema_still_opens(load):
+    matrix = load((Path(__file__).with_name("stored") / "matrix-1.yaml").read_bytes())
+    assert list(matrix.pins) == ["1.0", "0.5", "reference"]
+    assert matrix.variants["cpu"].limits.glibc == "2.28"

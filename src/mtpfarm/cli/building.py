@@ -74,7 +74,13 @@ def list_(_: Context, json: bool = False, matrix: str | None = None) -> None:
     tables.print_table([("pin", "tag", ""), *pins])
     print()
     variants = [
-        (v.name, ", ".join(v.platforms), v.obstacle or "can be built and tested")
+        (
+            v.name,
+            ", ".join(
+                name if checked else f"{name} (unchecked)" for name, checked in v.platforms.items()
+            ),
+            v.obstacle or "can be built and tested",
+        )
         for v in listing.variants
     ]
     tables.print_table([("variant", "platforms", f"on this {listing.host}"), *variants])

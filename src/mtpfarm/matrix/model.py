@@ -13,7 +13,7 @@ def _text(pattern: str, example: str) -> object:
 
 
 _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
-Name = Annotated[str, _text(f"^{_SEGMENT}$", "cuda-12.4")]
+Name = Annotated[str, _text(f"^{_SEGMENT}$", "plain_name-1.2")]
 TreePath = Annotated[str, _text(f"^{_SEGMENT}(/{_SEGMENT})*$", "tools/ui")]
 CMakeName = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*$", "GGML_RPC")]
 Platform = Literal["linux-x64", "linux-arm64"]

@@ -19,7 +19,8 @@ class PinRow:
 @dataclass(frozen=True)
 class VariantRow:
     name: str
-    platforms: list[str]
+    platforms: dict[str, bool]
+    """Whether the project has built each."""
     obstacle: str | None
     """Why this machine cannot build it."""
 
@@ -41,7 +42,11 @@ def overview(project: Project) -> Overview:
         for name, pin in matrix.pins.items()
     ]
     variants = [
-        VariantRow(name, list(variant.platforms), _obstacle(project, name))
+        VariantRow(
+            name,
+            {key: row.checked for key, row in variant.platforms.items()},
+            _obstacle(project, name),
+        )
         for name, variant in matrix.variants.items()
     ]
     return Overview(host_platform(), pins, variants)
