@@ -95,6 +95,15 @@ mutants:
         find: " || !save_slot_draft(filepath, *slot, nwrite)"
         replace: ""
 
+  slot-file-read-unchecked:
+    patch: server-survive-a-truncated-slot-file
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "    const auto path = std::filesystem::u8path(filepath);\n\n        packed.resize(n_packed);"
+        replace: >-
+          const auto path = std::filesystem::u8path(filepath); packed.resize(n_packed);
+          llama_state_seq_load_file(ctx_tgt, filepath.c_str(), slot.id, packed.data(), n_packed, &n_packed);
+
   broken-checkpoint-aborts:
     patch: server-survive-a-broken-saved-state
     edits:

@@ -26,6 +26,7 @@ class Fault(StrEnum):
     TEXT = "text"
     REUSE = "reuse"
     NO_DRAFTS = "no drafts"
+    CRASH = "crash"
     OTHER = "other"
 
 

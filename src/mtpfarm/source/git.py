@@ -8,6 +8,7 @@ from mtpfarm import processes
 from mtpfarm.errors import SourceError, StorageError, UsageError
 
 _CONNECTION_VARIABLES = ("GIT_SSL_", "GIT_SSH", "GIT_PROXY", "GIT_CONFIG", "GIT_ASKPASS")
+_SIGNS_OF_A_FULL_DISK = ("No space left on device", "Out of diskspace", "unable to write file")
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -46,8 +47,8 @@ def git_bytes(
         raise UsageError("git is not installed, or not on the PATH.") from error
     if result.returncode:
         message = (result.stderr or result.stdout).decode(errors="replace").strip()
-        if "No space left on device" in message or "Out of diskspace" in message:
-            raise StorageError(f"The disk that holds {folder} is full. Free some space.")
+        if any(sign in message for sign in _SIGNS_OF_A_FULL_DISK):
+            raise StorageError(f"git cannot write: the disk of {folder} is full. Free some space.")
         raise GitError(message)
     return result.stdout
 

@@ -19,7 +19,11 @@ Prompt = str | Sequence[int]
 
 
 class ReplyError(Exception):
-    """The server died, refused a request, or did not do what a route is there to test."""
+    """The server refused a request, or did not do what a route is there to test."""
+
+
+class CrashError(ReplyError):
+    """The server died during a request."""
 
 
 @dataclass(frozen=True, kw_only=True)

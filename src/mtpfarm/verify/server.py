@@ -15,7 +15,7 @@ import requests
 
 from mtpfarm import processes
 from mtpfarm.errors import ServerStartError
-from mtpfarm.verify.client import Client, ReplyError, loopback_session
+from mtpfarm.verify.client import Client, CrashError, ReplyError, loopback_session
 
 START_SECONDS = 20
 _ERROR_LINE = re.compile(r" E |error|ASSERT|abort", re.IGNORECASE)
@@ -77,7 +77,7 @@ def serving(
                 yield client
             except requests.RequestException as error:
                 with suppress(subprocess.TimeoutExpired):
-                    raise ReplyError(describe_exit(process.wait(2), client.log())) from error
+                    raise CrashError(describe_exit(process.wait(2), client.log())) from error
                 raise ReplyError(f"no proper reply: {error}") from error
             finally:
                 process.kill()  # it holds nothing worth saving, and a clean exit takes a second

@@ -32,7 +32,7 @@ def _model_routes(group: str, canary: models.Canary) -> list[Route]:
         *_basic_routes(group, canary=canary, tier=Tier.HARDER),
         Route(group, "stop string", Script(harder.stop_string, canary=canary)),
         Route(group, "long reply", Script(harder.repeat_after_long_reply, canary=canary)),
-        Route(group, "branch twice", Script(harder.branch_twice, canary=canary)),
+        Route(group, "branch twice", Script(harder.branch_twice, basic.NO_RAM_CACHE, canary)),
         Route(group, "soak", Script(soak, ("-np", "2"), canary), Tier.SLOW),
     ]
 

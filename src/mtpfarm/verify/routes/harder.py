@@ -85,16 +85,19 @@ def truncated_slot_file(server: Client) -> list[Judged]:
     whole = server.slot_file.read_bytes()
     prompt = closed(conversation)
     replies = []
-    cuts = {"in the target": len(whole) // 20, "in the draft": -5000, "in the carrier": -100}
-    if b"SCKP" in whole and b"SDFT" in whole:  # the sections of checkpoints and of the draft
-        cuts["before the draft"] = whole.rindex(b"SDFT")
-    for where, size in cuts.items():
+    # Throughout the file, inside the last tensor of each section, and between two sections.
+    sections = [whole.index(magic) for magic in (b"SCKP", b"SDFT") if magic in whole]
+    cuts = [len(whole) * eighths // 8 for eighths in range(8)]
+    cuts += [end - 100 for end in (*sections, len(whole))] + sections[1:]
+    for size in cuts:
         server.complete(OTHER)
         server.slot_file.write_bytes(whole[:size])
         response = server.post("/slots/0?action=restore", {"filename": server.slot_file.name})
         # A server may refuse the file or use what is left of it, but the next reply is right.
         reused = range(len(conversation) + 2) if response.ok else near(0)
-        replies.append(judged(prompt, server.complete(prompt), reused, f"cut {where}"))
+        replies.append(
+            judged(prompt, server.complete(prompt), reused, f"cut at {size} of {len(whole)}")
+        )
     return replies
 
 

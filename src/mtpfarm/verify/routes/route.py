@@ -10,7 +10,7 @@ from mtpfarm.archive.report import Check, Fault, Measurement, Status
 from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import REPLY_TOKENS, Client, Reply, ReplyError
+from mtpfarm.verify.client import REPLY_TOKENS, Client, CrashError, Reply, ReplyError
 from mtpfarm.verify.server import serving
 
 # Later flags win, so a route may override any of these.
@@ -126,7 +126,8 @@ class Route:
         try:
             outcome = self.run(subject)
         except (ReplyError, ServerStartError) as error:
-            outcome = Outcome(findings=[(Fault.OTHER, f"the server failed: {error}")])
+            kind = Fault.CRASH if isinstance(error, CrashError) else Fault.OTHER
+            outcome = Outcome(findings=[(kind, f"the server failed: {error}")])
         faults = tuple(dict.fromkeys(fault for fault, _ in outcome.findings))
         status = Status.FAILED if faults else Status.PASSED
         detail = "; ".join(text for _, text in outcome.findings[:3]) or outcome.success
