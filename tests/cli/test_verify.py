@@ -24,6 +24,7 @@ def server(folder, script):
         (ANSWERS.format("--draft"), 10, "has no MTP", "no draft-mtp"),
         ("echo 'error: libgomp.so.1 not found'; exit 127", 11, "does not start", "libgomp.so.1"),
         (ANSWERS.format("draft-mtp") + "kill -ILL $$", 11, "does not start", "Illegal instruction"),
+        ("echo error; echo 'a.cpp:7: GGML_ASSERT'; exit 1", 11, "does not start", "GGML_ASSERT"),
         ("echo hello", 11, "does not start", "not that of a llama-server"),
     ],
 )

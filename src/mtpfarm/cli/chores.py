@@ -18,9 +18,7 @@ _LINTERS = {
 
 
 def _python(*arguments: str) -> bool:
-    # -P keeps the folder docker/ from hiding the SDK.
-    argv = [sys.executable, "-P", *arguments]
-    with subprocess.Popen(argv, cwd=locations.checkout()) as process:
+    with subprocess.Popen([sys.executable, *arguments], cwd=locations.checkout()) as process:
         try:
             return process.wait() == 0
         except KeyboardInterrupt:

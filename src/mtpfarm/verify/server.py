@@ -18,7 +18,8 @@ from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.client import Client, CrashError, ReplyError, loopback_session
 
 START_SECONDS = 20
-_ERROR_LINE = re.compile(r" E |error|ASSERT|abort", re.IGNORECASE)
+_FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
+_ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
 
 
 def environment(home: Path) -> dict[str, str]:
@@ -45,7 +46,8 @@ def ask(program: Path, flag: str) -> str:
 
 def describe_exit(status: int, output: str) -> str:
     lines = output.strip().splitlines()
-    telling = [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
+    fatal = [line for line in lines if _FATAL_LINE.search(line)]
+    telling = fatal[:1] or [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
     how = f"exited with status {status}" if status >= 0 else f"died: {signal.strsignal(-status)}"
     return f"it {how}" + "".join(f" | {line.strip()[:200]}" for line in telling)
 
