@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.client import Client, CrashError, ReplyError, loopback_session
 
 START_SECONDS = 20
+_PORTS_GIVEN: set[int] = set()
+_PORTS_LOCK = threading.Lock()
 _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
 _ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
 
@@ -86,8 +89,14 @@ def serving(
 
 
 def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """Never the same twice: a server on another thread may not have taken its port yet."""
+    with _PORTS_LOCK:
+        while True:
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                port = int(listener.getsockname()[1])
+            if port not in _PORTS_GIVEN:
+                _PORTS_GIVEN.add(port)
+                return port
 
 
 def _is_healthy(session: requests.Session, url: str) -> bool:
