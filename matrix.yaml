@@ -70,13 +70,13 @@ toolchains:
   gcc:
     kind: conda
     packages: [cmake=4, ninja, ccache, openssl=3, patchelf]
-    platforms:
+    platforms: &gcc-14
       linux-x64: [gxx_linux-64=14, sysroot_linux-64=2.28]
       linux-arm64: [gxx_linux-aarch64=14, sysroot_linux-aarch64=2.28]
     probes:
-      - ["{triplet}-g++", --version]
+      - &ask-gcc ["{triplet}-g++", --version]
       - ["{triplet}-ld", --version]
-      - [cmake, --version]
+      - &ask-cmake [cmake, --version]
       - [ninja, --version]
     bundle: [libstdc++.so.6, libgcc_s.so.1, libgomp.so.1, libssl.so.3, libcrypto.so.3]
     licences:
@@ -90,6 +90,126 @@ toolchains:
     probes:
       - [node, --version]
       - [npm, --version]
+
+  vulkan:
+    kind: conda
+    packages: [cmake=4, ninja, ccache, libvulkan-headers, libvulkan-loader, spirv-headers]
+    platforms: *gcc-14
+    beside: glslc
+    env: { CC: "{triplet}-gcc", CXX: "{triplet}-g++" } # the shader generator is a project of its own
+    probes: [*ask-gcc, *ask-cmake, [glslc, --version]]
+    licences:
+      vulkan-headers.txt: libvulkan-headers/LICENSES/Apache-2.0.txt
+      spirv-headers.txt: spirv-headers/LICENSE
+    runtime:
+      name: Vulkan
+      version: "1.2"
+      libraries: { libvulkan.so.1: vk }
+      container:
+        image: debian:13-slim
+        # NVIDIA's driver, which its container toolkit brings in, does not load without the GL ones.
+        packages: [libvulkan1, mesa-vulkan-drivers, libglvnd0, libgl1, libglx0, libegl1, libgles2]
+        env: { NVIDIA_DRIVER_CAPABILITIES: "graphics,compute,utility" }
+        options: --device /dev/dri --group-add "$(stat -c %g /dev/dri/renderD128)"
+  glslc:
+    kind: conda
+    packages: [shaderc=2025.5, spirv-tools=2026.4] # shaderc 2026.3 fails on one shader
+    platforms: { linux-x64: [], linux-arm64: [] }
+
+  cuda-12.4:
+    kind: conda
+    packages: &cuda-packages
+      - cmake=4
+      - ninja
+      - ccache
+      - cuda-nvcc
+      - cuda-cudart-dev
+      - cuda-driver-dev
+      - cuda-nvml-dev
+      - libcublas-dev
+    platforms:
+      linux-x64: [cuda-version=12.4, gxx_linux-64=12, sysroot_linux-64=2.28]
+    probes: &cuda-probes [*ask-gcc, *ask-cmake]
+    runtime:
+      name: CUDA
+      version: "12.4"
+      least_driver: 525.60.13
+      libraries:
+        libcuda.so.1: cu
+        libcudart.so.12: cuda
+        libcublas.so.12: cublas
+        libcublasLt.so.12: cublasLt
+        libgcc_s.so.1: _Unwind # cuBLAS names the host's
+      companion:
+        prefix: cudart
+        libraries: [libcudart.so.12, libcublas.so.12, libcublasLt.so.12]
+        licences: &nvidia-licences
+          nvidia-cuda-runtime.txt: cuda-cudart/LICENSE
+          nvidia-cublas.txt: libcublas/LICENSE
+      container: &nvidia-container
+        env: { NVIDIA_DRIVER_CAPABILITIES: "compute,utility" }
+        options: --gpus all
+  cuda-13:
+    kind: conda
+    packages: *cuda-packages
+    platforms:
+      linux-x64: [cuda-version=13.2, gxx_linux-64=14, sysroot_linux-64=2.28]
+    probes: *cuda-probes
+    runtime:
+      name: CUDA
+      version: "13.2"
+      least_driver: 580.65.06
+      libraries:
+        libcuda.so.1: cu
+        libcudart.so.13: cuda
+        libcublas.so.13: cublas
+        libcublasLt.so.13: cublasLt
+        libgcc_s.so.1: _Unwind
+      companion:
+        prefix: cudart
+        libraries: [libcudart.so.13, libcublas.so.13, libcublasLt.so.13]
+        licences: *nvidia-licences
+      container: *nvidia-container
+
+  rocm:
+    kind: image
+    image: &amds-image rocm/dev-ubuntu-24.04:7.2.4-complete
+    vendor_image: true
+    packages: [cmake, ninja-build, ccache, g++]
+    platforms: { linux-x64: [] }
+    env: { HIPCXX: /opt/rocm/llvm/bin/clang++, ROCM_PATH: /opt/rocm, HIP_PATH: /opt/rocm }
+    probes: [[g++, --version], *ask-cmake, [/opt/rocm/bin/hipconfig, --version]]
+    runtime:
+      name: ROCm
+      version: "7.2"
+      glibc: "2.39"
+      libraries: { libamdhip64.so.7: hip, libhipblas.so.3: hipblas, librocblas.so.5: rocblas }
+      blas_kernels: /opt/rocm/lib/rocblas/library
+      container:
+        image: *amds-image
+        env: { LD_LIBRARY_PATH: /opt/rocm/lib }
+        options: &amd-options --device /dev/kfd --device /dev/dri --group-add "$(stat -c %g /dev/kfd)"
+  debian:
+    kind: image
+    image: &forky debian:forky-slim
+    packages: [cmake, ninja-build, ccache, g++, hipcc, libamdhip64-dev, libhipblas-dev, librocblas-dev]
+    platforms: { linux-x64: [] }
+    env: { HIPCXX: clang++-21 }
+    probes: [[g++, --version], *ask-cmake, [clang++-21, --version], [hipconfig, --version]]
+    runtime:
+      name: ROCm
+      version: "6.4"
+      glibc: "2.43"
+      libraries: { libamdhip64.so.6: hip, libhipblas.so.2: hipblas, librocblas.so.4: rocblas }
+      blas_kernels: /usr/lib/*/rocblas
+      container: { image: *forky, packages: [libhipblas2], options: *amd-options }
+
+  xcode:
+    kind: host
+    packages: [clang, cmake, ninja, ccache, node, npm]
+    platforms: { macos-arm64: [] }
+    probes: [[clang, --version], *ask-cmake, [node, --version]]
+    licences: { openssl.txt: /opt/homebrew/opt/openssl@3/LICENSE.txt }
 
 base_image: debian:12-slim
 
@@ -114,6 +234,24 @@ plugins:
     target: ggml
     files: libggml-cpu*
     minimal_target: { linux-x64: ggml-cpu-haswell, linux-arm64: ggml-cpu-armv8.0_1 }
+  vulkan:
+    toolchain: vulkan
+    cmake: { GGML_CPU: "OFF", GGML_VULKAN: "ON" }
+    target: ggml-vulkan
+    files: libggml-vulkan.so
+  cuda-12.4:
+    toolchain: cuda-12.4
+    cmake: &cuda-flags { GGML_CPU: "OFF", GGML_CUDA: "ON", GGML_CUDA_NCCL: "OFF" }
+    target: ggml-cuda
+    files: libggml-cuda.so
+  cuda-13:
+    { toolchain: cuda-13, cmake: *cuda-flags, target: ggml-cuda, files: libggml-cuda.so }
+  rocm:
+    toolchain: rocm
+    other_toolchains: [debian]
+    cmake: { GGML_CPU: "OFF", GGML_HIP: "ON" }
+    target: ggml-hip
+    files: libggml-hip.so
 
 variants:
   cpu:
@@ -123,7 +261,8 @@ variants:
       linux-arm64: { name: ubuntu-arm64, checked: false }
     limits:
       glibc: "2.28"
-      host_libraries:
+      oldest_image: &bullseye debian:11-slim
+      host_libraries: &glibc
         - ld-linux-x86-64.so.2
         - ld-linux-aarch64.so.1
         - libc.so.6
@@ -131,4 +270,77 @@ variants:
         - libm.so.6
         - libpthread.so.0
         - librt.so.1
+      unpacked_mib: 150
+
+  vulkan:
+    plugins: [cpu, vulkan]
+    gpu:
+      api: vulkan
+      shader_features:
+        - SPV_KHR_cooperative_matrix
+        - SPV_NV_cooperative_matrix2
+        - SPV_KHR_integer_dot_product
+        - SPV_KHR_bfloat16
+    platforms:
+      linux-x64: { name: ubuntu-vulkan-x64 }
+      linux-arm64: { name: ubuntu-vulkan-arm64, checked: false }
+    limits: { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 250 }
+
+  cuda-12.4:
+    plugins: [cpu, cuda-12.4]
+    gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx] }
+    platforms:
+      linux-x64: { name: "ubuntu-cuda-{version}-x64", checked: false }
+    limits: &cuda-limits
+      { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 1600 }
+
+  cuda-13:
+    plugins: [cpu, cuda-13]
+    gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx, 100, 103, 120a, 121a] }
+    platforms:
+      linux-x64: { name: "ubuntu-cuda-{version}-x64", checked: false }
+    limits: *cuda-limits
+
+  rocm:
+    plugins: [cpu, rocm]
+    gpu:
+      api: hip
+      archs:
+        [gfx908, gfx90a, gfx942, gfx1030, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+    platforms:
+      linux-x64: { name: "ubuntu-rocm-{version}-x64", checked: false }
+    limits: { glibc: "2.28", host_libraries: *glibc, unpacked_mib: 1600 }
+
+  metal:
+    web_ui: { toolchain: xcode }
+    core:
+      toolchain: xcode
+      cmake:
+        GGML_METAL: "ON"
+        GGML_METAL_EMBED_LIBRARY: "ON"
+        GGML_CPU_ALL_VARIANTS: "ON"
+        GGML_OPENMP: "OFF"
+        GGML_RPC: "ON"
+        GGML_RPC_RDMA: "OFF"
+        LLAMA_OPENSSL: "ON"
+        OPENSSL_ROOT_DIR: /opt/homebrew/opt/openssl@3
+        OPENSSL_USE_STATIC_LIBS: "ON"
+        LLAMA_BUILD_EXAMPLES: "OFF"
+        LLAMA_BUILD_TOOLS: "ON"
+        LLAMA_BUILD_SERVER: "ON"
+    gpu: { api: metal }
+    platforms:
+      macos-arm64: { name: macos-arm64, checked: false }
+    limits:
+      macos: "13.3"
+      host_libraries:
+        - libSystem.B.dylib
+        - libc++.1.dylib
+        - libobjc.A.dylib
+        - Accelerate
+        - CoreFoundation
+        - Foundation
+        - Metal
+        - MetalKit
+        - Security
       unpacked_mib: 150

@@ -3,25 +3,25 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
 
+from mtpfarm.matrix.fields import (
+    CMakeName,
+    Entry,
+    GlibcVersion,
+    Image,
+    Location,
+    Name,
+    Platform,
+    TreePath,
+    Version,
+    text,
+)
+from mtpfarm.matrix.toolchain import Toolchain
 
-def _text(pattern: str, example: str) -> object:
-    return Field(pattern=pattern, examples=[example])
-
-
-_SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
-Name = Annotated[str, _text(f"^{_SEGMENT}$", "plain_name-1.2")]
-TreePath = Annotated[str, _text(f"^{_SEGMENT}(/{_SEGMENT})*$", "tools/ui")]
-CMakeName = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*$", "GGML_RPC")]
-Platform = Literal["linux-x64", "linux-arm64"]
-Location = tuple[str | int, ...]
-
-
-class Entry(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+PTX = "+ptx"
 
 
 class SourcePackage(Entry):
@@ -29,7 +29,7 @@ class SourcePackage(Entry):
 
     name: Name
     version: Name
-    sha256: Annotated[str, _text(r"^[0-9a-f]{64}$", "64 hexadecimal digits")]
+    sha256: Annotated[str, text(r"^[0-9a-f]{64}$", "64 hexadecimal digits")]
     repository: str = ".git/modules/vendor/llama.cpp"
     """Where the repository is, below the package's top folder."""
 
@@ -53,7 +53,7 @@ class TestProgram(Entry):
 
 
 class Pin(Entry):
-    commit: Annotated[str, _text(r"^[0-9a-f]{40}$", "the whole hash, 40 hexadecimal digits")]
+    commit: Annotated[str, text(r"^[0-9a-f]{40}$", "the whole hash, 40 hexadecimal digits")]
     version: Name
     """As the commit's own `--version` prints it."""
     revision: int = Field(ge=1)
@@ -77,20 +77,6 @@ class Series(Entry):
     """The file that `mutants` reads. Relative to the matrix."""
 
 
-class Toolchain(Entry):
-    kind: Literal["conda"]
-    packages: tuple[str, ...]
-    """conda-forge specs for every platform. Run `lock` after a change."""
-    platforms: dict[Platform, tuple[str, ...]]
-    """The platforms to lock, each with its own further specs."""
-    probes: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
-    """Commands whose first line the manifest records. {triplet} is GCC's prefix."""
-    bundle: tuple[Name, ...] = ()
-    """Libraries that ship in the archive, under a private name."""
-    licences: dict[Name, TreePath] = {}
-    """Their licences, by name in the archive: a package, then a path among its licence files."""
-
-
 class WebUi(Entry):
     toolchain: Name
 
@@ -102,11 +88,13 @@ class Core(Entry):
 
 class Plugin(Entry):
     toolchain: Name
+    other_toolchains: tuple[Name, ...] = ()
+    """What `--toolchain` may choose instead."""
     cmake: dict[CMakeName, str] = {}
     target: Name
     """The CMake target that builds it."""
     files: Annotated[
-        str, _text(r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*(\*[A-Za-z0-9_.+-]*)?$", "libggml-cpu*")
+        str, text(r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*(\*[A-Za-z0-9_.+-]*)?$", "libggml-cpu*")
     ]
     """A glob for its libraries."""
     minimal_target: dict[Platform, Name] = {}
@@ -114,24 +102,72 @@ class Plugin(Entry):
 
 
 class VariantPlatform(Entry):
-    name: Name
-    """The platform as upstream spells it in an archive's name."""
+    name: Annotated[str, text(r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]|\{version\})*$", "ubuntu-x64")]
+    """As upstream spells it in an archive's name. {version} is that of the GPU's runtime."""
     checked: bool = True
     """False where the project has never built it."""
 
 
 class VariantLimits(Entry):
-    glibc: Annotated[str, _text(r"^[0-9]+\.[0-9]+$", "2.28")]
+    glibc: GlibcVersion | None = None
     """The newest glibc that a binary may need."""
+    macos: Version | None = None
+    """The deployment target: the newest macOS that a binary may need."""
+    oldest_image: Image | None = None
+    """The gate runs the archive in this image, and under the locked sysroot's glibc."""
     host_libraries: tuple[Name, ...]
-    """All that a binary may need from outside the archive."""
+    """All that a binary may need from outside the archive, besides its toolchain's runtime."""
     unpacked_mib: int = Field(ge=1)
 
 
+class Gpu(Entry):
+    api: Literal["cuda", "hip", "vulkan", "metal"]
+    archs: tuple[
+        Annotated[str, text(r"^([0-9]+[a-z]?(\+ptx)?|gfx[0-9a-f]+)$", "86, 90+ptx or gfx1201")], ...
+    ] = ()
+    """For cuda and hip: each gets native code. One that ends in +ptx gets PTX too."""
+    shader_features: tuple[Name, ...] = ()
+    """For vulkan: the SPIR-V extensions that the shaders must have been built with."""
+
+    @model_validator(mode="after")
+    def _keys_fit_the_api(self) -> Self:
+        if bool(self.archs) != (self.api in ("cuda", "hip")):
+            raise ValueError("cuda and hip need `archs`, and no other api takes them")
+        if any(arch.startswith("gfx") != (self.api == "hip") for arch in self.archs):
+            raise ValueError("the `archs` of hip begin with gfx, and those of cuda do not")
+        if self.shader_features and self.api != "vulkan":
+            raise ValueError("only vulkan takes `shader_features`")
+        return self
+
+    @property
+    def native(self) -> tuple[str, ...]:
+        return tuple(arch.removesuffix(PTX) for arch in self.archs)
+
+    @property
+    def ptx(self) -> tuple[str, ...]:
+        return tuple(arch.removesuffix(PTX) for arch in self.archs if arch.endswith(PTX))
+
+
 class Variant(Entry):
-    plugins: tuple[Name, ...] = Field(min_length=1)
+    plugins: tuple[Name, ...] = ()
+    """The GPU's comes last."""
+    core: Core | None = None
+    """Its own, in place of the shared one."""
+    web_ui: WebUi | None = None
+    """Its own, in place of the shared one."""
+    gpu: Gpu | None = None
     platforms: dict[Platform, VariantPlatform] = Field(min_length=1)
     limits: VariantLimits
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.plugins or self.core):
+            raise ValueError("it needs `plugins`, or a `core` of its own that builds the backends")
+        for platform in self.platforms:
+            limit = "macos" if platform.startswith("macos") else "glibc"
+            if getattr(self.limits, limit) is None:
+                raise ValueError(f"{platform} needs `{limit}` under `limits`")
+        return self
 
 
 class Matrix(Entry):
@@ -142,7 +178,7 @@ class Matrix(Entry):
     pins: dict[Name, Pin]
     series: dict[Name, Series]
     toolchains: dict[Name, Toolchain]
-    base_image: Annotated[str, _text(r"^\S+$", "debian:12-slim")]
+    base_image: Annotated[str, text(r"^\S+$", "debian:12-slim")]
     """A Debian or Ubuntu image, for the Docker executor."""
     web_ui: WebUi
     core: Core
@@ -156,11 +192,20 @@ class Matrix(Entry):
         yield ("core", "toolchain"), self.core.toolchain, self.toolchains
         for name, pin in self.pins.items():
             yield ("pins", name, "series"), pin.series, self.series
+        for name, toolchain in self.toolchains.items():
+            if toolchain.beside:
+                conda = {key: row for key, row in self.toolchains.items() if row.kind == "conda"}
+                yield ("toolchains", name, "beside"), toolchain.beside, conda
         for name, plugin in self.plugins.items():
             yield ("plugins", name, "toolchain"), plugin.toolchain, self.toolchains
+            for index, used in enumerate(plugin.other_toolchains):
+                yield ("plugins", name, "other_toolchains", index), used, self.toolchains
         for name, variant in self.variants.items():
             for index, used in enumerate(variant.plugins):
                 yield ("variants", name, "plugins", index), used, self.plugins
+            for key, own in (("core", variant.core), ("web_ui", variant.web_ui)):
+                if own:
+                    yield ("variants", name, key, "toolchain"), own.toolchain, self.toolchains
 
 
 def json_schema() -> str:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from mtpfarm.matrix.model import Entry, Name, TreePath
+from mtpfarm.matrix.fields import Entry, Name, TreePath
 
 
 class Edit(Entry):

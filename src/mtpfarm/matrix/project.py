@@ -1,70 +1,28 @@
 """A matrix in its folder, and the builds that can be picked from it."""
 
 import platform
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mtpfarm import locations
 from mtpfarm.errors import UsageError
-from mtpfarm.matrix.model import Matrix, Pin, Platform, Series, Variant
+from mtpfarm.matrix.fields import Platform
+from mtpfarm.matrix.model import Gpu, Matrix, Pin, Series
+from mtpfarm.matrix.target import Target, release_tag
 from mtpfarm.matrix.yaml_file import YamlFile, suggestion
 
-FIXED_SUFFIX = "-mtp-fixed"
+__all__ = ["Project", "Target", "host_platform", "release_tag"]
+
 DEFAULT_VARIANT = "cpu"
-_MACHINES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}
+_SPELLINGS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "darwin": "macos"}
 
 
 def host_platform() -> str:
-    machine = platform.machine().lower()
-    return f"{platform.system().lower()}-{_MACHINES.get(machine, machine)}"
-
-
-def stamp(pin: Pin, *, stock: bool = False) -> str:
-    """The commit, as the build string gives it."""
-    return pin.commit[:12] + ("" if stock else FIXED_SUFFIX)
-
-
-def release_tag(pin: Pin, *, stock: bool = False) -> str:
-    return f"{pin.version}-r{pin.revision}-{stamp(pin, stock=stock)}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """One archive to build, and its names."""
-
-    pin_name: str
-    pin: Pin
-    variant_name: str
-    variant: Variant
-    platform: Platform
-    minimal: bool = False
-    stock: bool = False
-
-    @property
-    def stamp(self) -> str:
-        return stamp(self.pin, stock=self.stock)
-
-    @property
-    def tag(self) -> str:
-        return release_tag(self.pin, stock=self.stock)
-
-    @property
-    def narrowed(self) -> tuple[str, ...]:
-        return ("minimal",) if self.minimal else ()
-
-    @property
-    def platform_name(self) -> str:
-        return self.variant.platforms[self.platform].name
-
-    @property
-    def folder_name(self) -> str:
-        return f"llama-{self.tag}"
-
-    @property
-    def archive_name(self) -> str:
-        return "-".join((self.folder_name, "bin", self.platform_name, *self.narrowed)) + ".tar.gz"
+    parts = (platform.system().lower(), platform.machine().lower())
+    return "-".join(_SPELLINGS.get(part, part) for part in parts)
 
 
 @dataclass(frozen=True)
@@ -113,6 +71,19 @@ class Project:
             names += matches
         return list(dict.fromkeys(names))
 
+    def on_base_image(self, image: str | None) -> "Project":
+        """With `image` under every toolchain that does not come from its vendor's image."""
+        if image is None:
+            return self
+        toolchains = {
+            name: row.model_copy(update={"image": image})
+            if row.image and not row.vendor_image
+            else row
+            for name, row in self.matrix.toolchains.items()
+        }
+        changes = {"base_image": image, "toolchains": toolchains}
+        return replace(self, matrix=self.matrix.model_copy(update=changes))
+
     def target(
         self,
         variant: str = DEFAULT_VARIANT,
@@ -120,23 +91,101 @@ class Project:
         *,
         minimal: bool = False,
         stock: bool = False,
+        gpu_archs: str | None = None,
+        toolchain: str | None = None,
+        on: str | None = None,
     ) -> Target:
-        """The build of a variant for this machine's platform."""
-        pin_name = self.pin_name(pin)
-        row = self.matrix.variants[self.variant_names([variant])[0]]
-        host = host_platform()
-        for candidate in row.platforms:
-            if candidate == host:
-                return Target(
-                    pin_name=pin_name,
-                    pin=self.matrix.pins[pin_name],
-                    variant_name=variant,
-                    variant=row,
-                    platform=candidate,
-                    minimal=minimal,
-                    stock=stock,
+        """The build of a variant for the platform `on`, by default this machine's."""
+        matrix, pin_name = self.matrix, self.pin_name(pin)
+        row = matrix.variants[self.variant_names([variant])[0]]
+        core = row.core or matrix.core
+        plugins = {name: matrix.plugins[name] for name in row.plugins}
+        marks = []
+        if toolchain is not None:
+            if toolchain not in (choices := self._toolchain_choices(variant)):
+                raise UsageError(
+                    f"Variant '{variant}' has no toolchain '{toolchain}'. "
+                    f"{suggestion(toolchain, choices)} Its plugin's `other_toolchains` lists them."
                 )
-        raise UsageError(
-            f"Variant '{variant}' builds on {' and '.join(row.platforms)}, "
-            f"and this machine is {host}."
+            if toolchain != choices[0]:
+                last = row.plugins[-1]
+                plugins[last] = plugins[last].model_copy(update={"toolchain": toolchain})
+                marks.append(toolchain)
+        gpu = row.gpu if gpu_archs is None else _narrowed(variant, row.gpu, gpu_archs)
+        if gpu and gpu != row.gpu:
+            marks += [f"sm{arch}" if arch[0].isdigit() else arch for arch in gpu.native]
+        return Target(
+            pin_name=pin_name,
+            pin=matrix.pins[pin_name],
+            variant_name=variant,
+            variant=row,
+            platform=self._platform(variant, on or host_platform()),
+            web_ui=row.web_ui or matrix.web_ui,
+            core=core,
+            plugins=plugins,
+            gpu=gpu,
+            runtime=matrix.toolchains[
+                (plugins[row.plugins[-1]] if plugins else core).toolchain
+            ].runtime,
+            marks=tuple(marks),
+            minimal=minimal,
+            stock=stock,
         )
+
+    def targets(
+        self,
+        patterns: Sequence[str] | None,
+        pin: str | None = None,
+        *,
+        minimal: bool = False,
+        stock: bool = False,
+        gpu_archs: str | None = None,
+        toolchain: str | None = None,
+    ) -> list[Target]:
+        """`gpu_archs` and `toolchain` go to the variants that take them, and one must."""
+        names, rows = self.variant_names(patterns), self.matrix.variants
+        with_archs = [name for name in names if (gpu := rows[name].gpu) and gpu.archs] or names
+        swapped = [name for name in names if toolchain in self._toolchain_choices(name)] or names
+        return [
+            self.target(
+                name,
+                pin,
+                minimal=minimal,
+                stock=stock,
+                gpu_archs=gpu_archs if name in with_archs else None,
+                toolchain=toolchain if name in swapped else None,
+            )
+            for name in names
+        ]
+
+    def _platform(self, variant: str, wanted: str) -> Platform:
+        platforms = self.matrix.variants[variant].platforms
+        for candidate in platforms:
+            if candidate == wanted:
+                return candidate
+        raise UsageError(
+            f"Variant '{variant}' builds on {' and '.join(platforms)}, "
+            f"and this machine is {wanted}."
+        )
+
+    def _toolchain_choices(self, variant: str) -> list[str]:
+        """The usual one comes first."""
+        row = self.matrix.variants[variant]
+        if not row.plugins:
+            return [(row.core or self.matrix.core).toolchain]
+        plugin = self.matrix.plugins[row.plugins[-1]]
+        return [plugin.toolchain, *plugin.other_toolchains]
+
+
+def _narrowed(variant: str, gpu: Gpu | None, chosen: str) -> Gpu:
+    if gpu is None or not gpu.archs:
+        raise UsageError(f"Variant '{variant}' has no GPU architectures. Leave out --gpu-archs.")
+    wanted = [re.sub(r"^sm_?|\.", "", arch) for arch in re.split(r"[\s,;]+", chosen.strip(" ,;"))]
+    for arch in wanted:
+        if arch not in gpu.native:
+            raise UsageError(
+                f"Variant '{variant}' has no GPU architecture '{arch}'. "
+                f"Choose from: {', '.join(gpu.native)}. To add one, edit its `archs` in the matrix."
+            )
+    kept = (arch for arch, native in zip(gpu.archs, gpu.native, strict=True) if native in wanted)
+    return gpu.model_copy(update={"archs": tuple(kept)})

@@ -13,7 +13,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from mtpfarm.errors import UsageError
-from mtpfarm.matrix.model import Location
+from mtpfarm.matrix.fields import Location
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -147,6 +147,8 @@ def _problem(error: "ErrorDetails", schema: Any) -> str:
         return "must hold `key: value` lines. Check the indentation below it."
     if kind == "tuple_type":
         return "must be a list, such as [one, two]."
+    if kind == "value_error":
+        return f"{error['ctx']['error']}."
     if kind == "string_type":
         return "must be text. Quote a value that starts with { or [."
     return f"{error['msg']}" + (f", not {value!r}." if isinstance(value, str) else ".")

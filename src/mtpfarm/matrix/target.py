@@ -1,0 +1,71 @@
+"""One archive to build, and its names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mtpfarm.matrix.fields import Platform
+from mtpfarm.matrix.model import Core, Gpu, Pin, Plugin, Variant, VariantPlatform, WebUi
+from mtpfarm.matrix.toolchain import Runtime
+
+FIXED_SUFFIX = "-mtp-fixed"
+
+
+def stamp(pin: Pin, *, stock: bool = False) -> str:
+    """The commit, as the build string gives it."""
+    return pin.commit[:12] + ("" if stock else FIXED_SUFFIX)
+
+
+def release_tag(pin: Pin, *, stock: bool = False) -> str:
+    return f"{pin.version}-r{pin.revision}-{stamp(pin, stock=stock)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """Its parts are the variant's, after `--gpu-archs` and `--toolchain`."""
+
+    pin_name: str
+    pin: Pin
+    variant_name: str
+    variant: Variant
+    platform: Platform
+    web_ui: WebUi
+    core: Core
+    plugins: Mapping[str, Plugin]
+    gpu: Gpu | None
+    runtime: Runtime
+    marks: tuple[str, ...] = ()
+    minimal: bool = False
+    stock: bool = False
+
+    @property
+    def row(self) -> VariantPlatform:
+        return self.variant.platforms[self.platform]
+
+    @property
+    def backend(self) -> Core | Plugin:
+        """The part that sets this variant apart."""
+        return list(self.plugins.values())[-1] if self.plugins else self.core
+
+    @property
+    def stamp(self) -> str:
+        return stamp(self.pin, stock=self.stock)
+
+    @property
+    def tag(self) -> str:
+        return release_tag(self.pin, stock=self.stock)
+
+    @property
+    def narrowed(self) -> tuple[str, ...]:
+        return (*self.marks, "minimal") if self.minimal else self.marks
+
+    @property
+    def platform_name(self) -> str:
+        return self.row.name.replace("{version}", self.runtime.version or "")
+
+    @property
+    def folder_name(self) -> str:
+        return f"llama-{self.tag}"
+
+    @property
+    def archive_name(self) -> str:
+        return "-".join((self.folder_name, "bin", self.platform_name, *self.narrowed)) + ".tar.gz"

@@ -1,0 +1,93 @@
+"""The keys of a toolchain in `matrix.yaml`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mtpfarm.matrix.fields import (
+    CMakeName,
+    Entry,
+    GlibcVersion,
+    Image,
+    Name,
+    Platform,
+    Version,
+    text,
+)
+
+_PART = r"[A-Za-z0-9_][A-Za-z0-9_.+@-]*"
+LicencePath = Annotated[str, text(f"^/?{_PART}(/{_PART})*$", "openssl/LICENSE.txt")]
+Word = Annotated[str, text(r"^[A-Za-z0-9_.,:/=+-]+$", "libvulkan1")]
+
+
+class Companion(Entry):
+    """A second archive, with the vendor's libraries as they are."""
+
+    prefix: Name
+    """Its name is this, a dash, and the main archive's name."""
+    libraries: tuple[Name, ...] = Field(min_length=1)
+    licences: dict[Name, LicencePath] = Field(min_length=1)
+
+
+class Container(Entry):
+    """The runtime image that `render` writes."""
+
+    image: Image | None = None
+    """Default: `base_image`."""
+    packages: tuple[Word, ...] = ()
+    """Installed with apt."""
+    env: dict[CMakeName, Word] = {}
+    options: Annotated[str, text(r"^[ -~]*$", "--gpus all")] = ""
+    """What `docker run` needs to hand over the device."""
+
+
+class Runtime(Entry):
+    """What a plugin from this toolchain needs of the machine that runs it."""
+
+    name: Name | None = None
+    version: Version | None = None
+    """Stands for {version} in a platform's name."""
+    least_driver: Version | None = None
+    glibc: GlibcVersion | None = None
+    """Replaces the variant's limit."""
+    libraries: dict[Name, Name] = {}
+    """The vendor's libraries that the plugin may need, each with how its symbols begin."""
+    blas_kernels: str | None = None
+    """The folder, or a glob for it, where its rocBLAS keeps a file for each target."""
+    companion: Companion | None = None
+    container: Container = Container()
+
+
+class Toolchain(Entry):
+    kind: Literal["conda", "image", "host"]
+    """Locked conda-forge packages, a Docker image, or what this machine has installed."""
+    packages: tuple[str, ...]
+    """conda-forge specs (run `lock` after a change), apt packages, or programs on the PATH."""
+    platforms: dict[Platform, tuple[str, ...]]
+    """Where it runs, each with its own further packages."""
+    beside: Name | None = None
+    """A conda toolchain to put on the PATH too, for tools that do not resolve with these."""
+    image: Image | None = None
+    """For the kind `image`: a Debian or Ubuntu image."""
+    vendor_image: bool = False
+    """The image holds the compiler, so `--base-image` does not replace it."""
+    env: dict[CMakeName, str] = {}
+    """Variables of its commands."""
+    probes: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
+    """Commands whose first line the manifest records. {triplet} is GCC's prefix."""
+    bundle: tuple[Name, ...] = ()
+    """Libraries that ship in the archive, under a private name."""
+    licences: dict[Name, LicencePath] = {}
+    """By name in the archive: a conda package and a path among its licences, or a whole path."""
+    runtime: Runtime = Runtime()
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        if (self.kind == "image") != (self.image is not None):
+            raise ValueError("`kind: image` and the key `image` go together")
+        if self.kind != "conda" and (self.beside or self.bundle or self.runtime.companion):
+            raise ValueError("`beside`, `bundle` and `companion` need `kind: conda`")
+        return self
+
+    def packages_on(self, platform: Platform) -> tuple[str, ...]:
+        return tuple(sorted((*self.packages, *self.platforms[platform])))
