@@ -29,12 +29,16 @@ def code_digest(*paths: Path) -> str:
     return digest([[sha256_of(module) for module in group] for group in modules])
 
 
-def is_elf(path: Path) -> bool:
-    """False for a link to one."""
+def magic(path: Path) -> bytes:
+    """The first bytes of a file. None for a link to one."""
     if path.is_symlink() or not path.is_file():
-        return False
+        return b""
     with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(4)
+
+
+def is_elf(path: Path) -> bool:
+    return magic(path) == b"\x7fELF"
 
 
 def copy(source: Path, destination: Path) -> None:

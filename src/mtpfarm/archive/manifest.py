@@ -1,11 +1,17 @@
 """`manifest.json`: what an archive was made from, and the limits that the gate holds it to."""
 
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from mtpfarm.archive.document import Document, Record
 from mtpfarm.files import sha256_of
 
 MANIFEST = "manifest.json"
+# What a test bundle holds besides the manifest's tests.
+DEVICE_TEST = "test-backend-ops"
+OLDEST_GLIBC = "glibc"
 
 
 class ToolchainUsed(Record):
@@ -13,12 +19,38 @@ class ToolchainUsed(Record):
     """Locked version and build, by name."""
     found: dict[str, str]
     """What each tool said of its own version, where the steps ran."""
+    image: str | None = None
 
 
 class Limits(Record):
-    glibc: str
+    glibc: str | None
     host_libraries: tuple[str, ...]
     unpacked_mib: int
+    macos: str | None = None
+    oldest_image: str | None = None
+    symbol_prefixes: dict[str, str] = {}
+    """How the symbols of a host library begin, where they may carry no version to tell."""
+
+
+class Gpu(Record):
+    api: str
+    plugin: Annotated[str, Field(pattern=r"^\w[\w.+-]*(\*[\w.+-]*)?$")]
+    """A glob for the library that holds the device code."""
+    archs: tuple[str, ...] = ()
+    ptx: tuple[str, ...] = ()
+    shader_features: tuple[str, ...] = ()
+    runtime: str | None = None
+    runtime_version: str | None = None
+    least_driver: str | None = None
+    blas_archs: tuple[str, ...] | None = None
+    """The targets that the toolchain's rocBLAS had kernels for."""
+
+
+class Companion(Record):
+    """A second archive, whose files go beside the server."""
+
+    prefix: Annotated[str, Field(pattern=r"^[\w.+-]+$")]
+    files: dict[str, str]
 
 
 class CppTest(Record):
@@ -51,6 +83,8 @@ class Manifest(Document):
     """Routes whose carrier may be inexact, with the reason."""
     files: dict[str, str]
     """SHA-256 by path, or `-> target` for a link."""
+    gpu: Gpu | None = None
+    companion: Companion | None = None
 
     @property
     def build_string(self) -> str:

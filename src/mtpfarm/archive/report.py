@@ -2,8 +2,11 @@
 
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 
 from mtpfarm.archive.document import Document, Record
+from mtpfarm.archive.tarball import report_beside
+from mtpfarm.errors import ArchiveError
 
 
 class Status(StrEnum):
@@ -19,6 +22,22 @@ class Verdict(StrEnum):
     FAILED = "failed"
     NO_MTP = "has no MTP"
     DOES_NOT_START = "does not start"
+
+
+class Level(StrEnum):
+    """How far an archive's own backend was proven, from the least to the most."""
+
+    AUDITED = "audited"
+    SOFTWARE = "run on a software device"
+    HARDWARE = "run on hardware"
+
+    def reaches(self, other: "Level") -> bool:
+        return list(Level).index(self) >= list(Level).index(other)
+
+
+class Device(Record):
+    name: str
+    driver: str
 
 
 class Fault(StrEnum):
@@ -67,6 +86,37 @@ class Report(Document):
     finished: datetime
     mtpfarm: str
     checks: tuple[Check, ...]
+    level: Level | None = None
+    device: Device | None = None
+
+    @property
+    def proof(self) -> str:
+        if self.device:
+            return f"{self.level}: {self.device.name}, with {self.device.driver}"
+        return self.level or "not stated"
+
+    def with_earlier(self, earlier: "Report") -> "Report":
+        """Keep what an earlier pass of the same bytes ran and this one left out."""
+        if not (self.sha256 and self.sha256 == earlier.sha256 and earlier.passed):
+            return self
+        checks = {check.title: check for check in self.checks}
+        for check in earlier.checks:
+            if check.title not in checks or checks[check.title].status is Status.NOT_RUN:
+                checks[check.title] = check
+        groups = list(dict.fromkeys(check.group for check in checks.values()))
+        ordered = tuple(sorted(checks.values(), key=lambda check: groups.index(check.group)))
+        higher = earlier.level and not (self.level and self.level.reaches(earlier.level))
+        best = earlier if higher else self
+        changes = {"checks": ordered, "level": best.level, "device": best.device}
+        return self.model_copy(update=changes)
+
+    def save_beside(self, archive: Path) -> None:
+        path = report_beside(archive)
+        try:
+            report = self.with_earlier(Report.read(path))
+        except (FileNotFoundError, ArchiveError):
+            report = self
+        report.write(path)
 
     @property
     def passed(self) -> bool:

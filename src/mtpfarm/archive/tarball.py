@@ -10,10 +10,16 @@ from mtpfarm.errors import ArchiveError
 SUFFIX = ".tar.gz"
 MAX_BYTES = 8 * 2**30
 MAX_FILES = 20_000
+MAX_PACKED_BYTES = 2**31 - 1
+"""GitHub takes no larger release asset."""
+
+
+def companion_beside(archive: Path, prefix: str) -> Path:
+    return archive.with_name(f"{prefix}-{archive.name}")
 
 
 def tests_beside(archive: Path) -> Path:
-    return archive.with_name(f"tests-{archive.name}")
+    return companion_beside(archive, "tests")
 
 
 def report_beside(archive: Path) -> Path:
@@ -33,6 +39,18 @@ def pack(folder: Path, top: str, archive: Path) -> None:
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     mode = 0o755 if member.isdir() or member.issym() or member.mode & 0o100 else 0o644
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def unpack_over(archive: Path, folder: Path, scratch: Path) -> None:
+    """Add the files of a companion to a folder. Links are left out, and none is followed."""
+    top = unpack(archive, scratch)
+    for path in sorted(top.rglob("*")):
+        if path.is_file() and not path.is_symlink():
+            destination = folder / path.relative_to(top)
+            if not destination.parent.resolve().is_relative_to(folder.resolve()):
+                raise ArchiveError(f"{archive.name} is unsafe: {path.name} leaves the folder.")
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(destination)
 
 
 def unpack(archive: Path, into: Path) -> Path:

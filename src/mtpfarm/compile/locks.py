@@ -9,9 +9,10 @@ from pydantic import Field
 
 from mtpfarm import files
 from mtpfarm.errors import UsageError
-from mtpfarm.executors.base import Environment
-from mtpfarm.matrix.model import Entry, Platform, Toolchain, TreePath
+from mtpfarm.executors.base import BESIDE, Environment
+from mtpfarm.matrix.fields import Entry, Platform, TreePath
 from mtpfarm.matrix.project import Project
+from mtpfarm.matrix.toolchain import Toolchain
 from mtpfarm.matrix.yaml_file import YamlFile
 
 _HEADER = "# Written by `lock` from matrix.yaml. Packages come from conda-forge.\n"
@@ -39,10 +40,6 @@ def lock_name(toolchain: str) -> str:
     return f"locks/{toolchain}.lock"
 
 
-def specs_of(toolchain: Toolchain, platform: Platform) -> tuple[str, ...]:
-    return tuple(sorted((*toolchain.packages, *toolchain.platforms[platform])))
-
-
 def read_lock(path: Path) -> dict[Platform, LockedPlatform]:
     return YamlFile(path).parse(Lock).platforms if path.exists() else {}
 
@@ -53,14 +50,19 @@ def write_lock(path: Path, platforms: dict[Platform, LockedPlatform]) -> None:
     files.write(path, (_HEADER + text).encode())
 
 
-def locked_packages(project: Project, name: str, platform: Platform) -> tuple[LockedPackage, ...]:
+def row_for(project: Project, name: str, platform: Platform) -> Toolchain:
     toolchain = project.matrix.toolchains[name]
     if platform not in toolchain.platforms:
         raise UsageError(
             f"Toolchain '{name}' lacks {platform} under `platforms` in {project.path}."
         )
+    return toolchain
+
+
+def locked_packages(project: Project, name: str, platform: Platform) -> tuple[LockedPackage, ...]:
+    toolchain = row_for(project, name, platform)
     locked = read_lock(project.find(lock_name(name))).get(platform)
-    if locked is None or locked.specs != specs_of(toolchain, platform):
+    if locked is None or locked.specs != toolchain.packages_on(platform):
         raise UsageError(
             f"Toolchain '{name}' has no lock for {platform} that matches the matrix. "
             f"Run `lock --toolchain {name}`."
@@ -68,8 +70,14 @@ def locked_packages(project: Project, name: str, platform: Platform) -> tuple[Lo
     return locked.packages
 
 
-def environment(name: str, platform: Platform, packages: tuple[LockedPackage, ...]) -> Environment:
+def environment(
+    name: str,
+    platform: Platform,
+    packages: tuple[LockedPackage, ...],
+    beside: tuple[LockedPackage, ...] = (),
+) -> Environment:
     listing = [package.model_dump() for package in packages]
+    listing += [package.model_dump() | {"folder": BESIDE} for package in beside]
     return Environment(
         name=name,
         platform=platform,

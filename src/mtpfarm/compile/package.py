@@ -1,18 +1,19 @@
-"""The last step: from the other steps' outputs to the archive and its test bundle."""
+"""The last step: from the other steps' outputs to the archive, its test bundle and companion."""
 
+import os
 from pathlib import Path
 
 from mtpfarm import files, locations
 from mtpfarm.archive import manifest, tarball
-from mtpfarm.archive.manifest import CppTest, Limits, Manifest, ToolchainUsed
-from mtpfarm.compile import licences, runtime
-from mtpfarm.compile.plan import WEB_UI_LICENCES, Plan
-from mtpfarm.compile.runner import Runner, found_versions
+from mtpfarm.compile import describe, licences, runtime
+from mtpfarm.compile.plan import WEB_UI_LICENCES, Plan, test_programs
+from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.step import Step
+from mtpfarm.compile.toolchain import licence_paths
 from mtpfarm.errors import StepError
 from mtpfarm.source import series
 
 NAME = "package"
-_PACKAGE_LICENCES = "toolchain/share/package-licences"
 _CODE = [locations.PACKAGE / "compile", locations.PACKAGE / "archive"]
 
 
@@ -23,14 +24,14 @@ def key(plan: Plan) -> str:
             "steps": [step.key for step in plan.steps],
             "plugins": [glob for _, glob in plan.plugins],
             "bundle": [toolchain.bundle, toolchain.licences],
-            "manifest": _describe(plan, found={}).model_dump(mode="json"),
+            "manifest": describe.manifest(plan, entries={}).model_dump(mode="json"),
             "code": files.code_digest(*_CODE),
         }
     )
 
 
 def archive(plan: Plan, runner: Runner) -> Path:
-    """The archive in the cache. Its test bundle is beside it."""
+    """The archive in the cache. Its test bundle, and any companion, is beside it."""
     entries = {step.name: runner.output(step) for step in plan.steps}
     entry = runner.cache.obtain(
         NAME, key(plan), lambda output, scratch: _make(plan, runner, entries, output, scratch)
@@ -44,6 +45,7 @@ def _make(
     toolchain = plan.toolchains[plan.core.environment.name]
     gathered, finished = scratch / "gathered", scratch / "finished"
     folder = finished / "archive"
+    described = describe.manifest(plan, entries)
     with runner.session(NAME, key(plan), toolchain.environment, scratch) as session:
         _gather(plan, entries, gathered)
         binaries = [
@@ -52,31 +54,44 @@ def _make(
             if files.is_elf(path)
         ]
         session.workspace.put(gathered, gathered.name)
-        for command in runtime.bundling(toolchain, f"{gathered.name}/{folder.name}", binaries):
+        commands = runtime.bundling(toolchain, f"{gathered.name}/{folder.name}", binaries)
+        if described.limits.oldest_image and toolchain.row.kind == "conda":
+            commands += runtime.glibc(toolchain, f"{gathered.name}/tests/{manifest.OLDEST_GLIBC}")
+        for command in commands:
             session.run(command)
         session.workspace.get(gathered.name, finished)
         for library in toolchain.row.bundle:
             runtime.use_host_trust_store(folder / runtime.private_name(library))
-        for name, path in toolchain.row.licences.items():
+        for name, path in licence_paths(toolchain.row.licences).items():
             try:
-                session.workspace.get(f"{_PACKAGE_LICENCES}/{path}", folder / "licenses" / name)
+                session.workspace.get(path, folder / name)
             except FileNotFoundError as error:
                 raise StepError(f"Toolchain '{toolchain.name}' has no licence {path}.") from error
 
         _add_documents(plan, runner, entries, folder)
-        found: dict[str, dict[str, str]] = {}
-        for step in plan.steps:
-            found.setdefault(step.environment.name, {}).update(found_versions(entries[step.name]))
-        described = _describe(plan, found).model_copy(update={"files": manifest.list_files(folder)})
+        described = described.model_copy(update={"files": manifest.list_files(folder)})
         described.write(folder / manifest.MANIFEST)
 
         packed = output / plan.target.archive_name
         tarball.pack(folder, plan.target.folder_name, packed)
         tarball.pack(finished / "tests", plan.target.folder_name, tarball.tests_beside(packed))
+        if plan.runtime and described.companion:
+            companion = tarball.companion_beside(packed, described.companion.prefix)
+            os.link(_packed_runtime(runner, plan.runtime, companion.name), companion)
+
+
+def _packed_runtime(runner: Runner, step: Step, name: str) -> Path:
+    """Cached apart: it is large, and no patch changes it. Its folder is named as upstream's."""
+    libraries, top = runner.output(step) / "files", name.removesuffix(tarball.SUFFIX)
+    inputs = files.digest([step.key, name, files.code_digest(Path(tarball.__file__))])
+    entry = runner.cache.obtain(
+        "companion", inputs, lambda output, _: tarball.pack(libraries, top, output / name)
+    )
+    return entry / name
 
 
 def _gather(plan: Plan, entries: dict[str, Path], into: Path) -> None:
-    tests = {test.program for test in plan.target.pin.tests}
+    tests = test_programs(plan.target)
     (into / "tests").mkdir(parents=True)
     for path in (entries[plan.core.name] / "bin").iterdir():
         files.copy(path, into / ("tests" if path.name in tests else "archive") / path.name)
@@ -84,7 +99,7 @@ def _gather(plan: Plan, entries: dict[str, Path], into: Path) -> None:
         libraries = list((entries[step.name] / "bin").glob(glob))
         if not libraries:
             raise StepError(f"Step {step.name} made no file that matches '{glob}'.")
-        for path in libraries:
+        for path in (*libraries, *entries[step.name].glob("licenses")):
             files.copy(path, into / "archive" / path.name)
 
 
@@ -103,33 +118,3 @@ def _add_documents(plan: Plan, runner: Runner, entries: dict[str, Path], folder:
         documents[series.COMBINED] = series.combine(store, plan.target.pin.commit, plan.tree)
     for name, content in documents.items():
         files.write(folder / name, content)
-
-
-def _describe(plan: Plan, found: dict[str, dict[str, str]]) -> Manifest:
-    target, pin = plan.target, plan.target.pin
-    return Manifest(
-        tag=target.tag,
-        pin=target.pin_name,
-        commit=pin.commit,
-        version=pin.version,
-        revision=pin.revision,
-        build_number=pin.build_number,
-        variant=target.variant_name,
-        platform=target.platform_name,
-        stock=target.stock,
-        narrowed=target.narrowed,
-        patches={patch.name: patch.sha256 for patch in plan.patches},
-        toolchains={
-            name: ToolchainUsed(
-                packages={p.name: f"{p.version} {p.build}" for p in toolchain.packages},
-                found=found.get(name, {}),
-            )
-            for name, toolchain in plan.toolchains.items()
-        },
-        flags=dict(plan.flags),
-        web_ui=plan.web_ui is not None,
-        limits=Limits(**target.variant.limits.model_dump()),
-        tests=tuple(CppTest(**test.model_dump(mode="json")) for test in pin.tests),
-        known_limits=pin.known_limits,
-        files={},
-    )

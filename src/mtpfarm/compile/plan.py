@@ -1,58 +1,24 @@
 """From a target and its patched tree to the steps that build it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from mtpfarm.compile import locks
+from mtpfarm.archive.manifest import DEVICE_TEST
+from mtpfarm.compile import recipe
+from mtpfarm.compile.recipe import Recipe
 from mtpfarm.compile.step import Sources, Step
-from mtpfarm.executors.base import Command, Environment
-from mtpfarm.matrix.model import Platform, TestProgram, Toolchain
-from mtpfarm.matrix.project import Project, Target
+from mtpfarm.compile.toolchain import LockedToolchain, helper, licence_paths
+from mtpfarm.executors.base import Command
+from mtpfarm.matrix.project import Project
+from mtpfarm.matrix.target import Target
+from mtpfarm.matrix.toolchain import Companion
 from mtpfarm.source.series import Patch
 from mtpfarm.source.store import SourceStore
 
 # All of the tree that can reach a backend. The fix touches none of it.
 PLUGIN_INPUTS = ("ggml", "cmake", "CMakeLists.txt")
 WEB_UI_LICENCES = "licences.txt"
-
-_TRIPLETS: dict[Platform, str] = {
-    "linux-x64": "x86_64-conda-linux-gnu",
-    "linux-arm64": "aarch64-conda-linux-gnu",
-}
-_EVERY_CMAKE_STEP = {
-    "CMAKE_BUILD_TYPE": "Release",
-    "CMAKE_INSTALL_RPATH": "$ORIGIN",
-    "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
-    "GGML_BACKEND_DL": "ON",
-    "GGML_NATIVE": "OFF",
-    "GIT_EXE": "OFF",  # or ggml asks git for its commit
-    "LLAMA_BUILD_TESTS": "OFF",
-}
-
-
-@dataclass(frozen=True)
-class LockedToolchain:
-    name: str
-    row: Toolchain
-    platform: Platform
-    packages: tuple[locks.LockedPackage, ...]
-
-    @classmethod
-    def of(cls, project: Project, name: str, platform: Platform) -> "LockedToolchain":
-        packages = locks.locked_packages(project, name, platform)
-        return cls(name, project.matrix.toolchains[name], platform, packages)
-
-    @property
-    def environment(self) -> Environment:
-        return locks.environment(self.name, self.platform, self.packages)
-
-    def command(self, *argv: str) -> Command:
-        return Command(tuple(word.replace("{triplet}", _TRIPLETS[self.platform]) for word in argv))
-
-    @property
-    def probes(self) -> tuple[Command, ...]:
-        return tuple(self.command(*argv) for argv in self.row.probes)
+BLAS_KERNELS = "blas-kernels.txt"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,121 +32,89 @@ class Plan:
     core: Step
     plugins: Sequence[tuple[Step, str]]
     """Each with the glob of its libraries."""
+    runtime: Step | None = None
+    """Takes the companion's libraries out of the toolchain."""
+    blas: Step | None = None
+    """Lists the kernels of the toolchain's rocBLAS."""
 
     @property
     def steps(self) -> list[Step]:
-        first = [self.web_ui] if self.web_ui else []
-        return [*first, self.core, *(step for step, _ in self.plugins)]
+        plugins = (step for step, _ in self.plugins)
+        steps = (self.web_ui, self.core, *plugins, self.runtime, self.blas)
+        return [step for step in steps if step]
 
 
 def toolchains_of(project: Project, target: Target) -> dict[str, LockedToolchain]:
-    matrix = project.matrix
-    names = [matrix.core.toolchain, *(matrix.plugins[p].toolchain for p in target.variant.plugins)]
+    names = [target.core.toolchain, *(plugin.toolchain for plugin in target.plugins.values())]
     if not target.minimal:
-        names.append(matrix.web_ui.toolchain)
+        names.append(target.web_ui.toolchain)
     return {name: LockedToolchain.of(project, name, target.platform) for name in names}
 
 
 def make_plan(
     project: Project, target: Target, store: SourceStore, tree: str, patches: Sequence[Patch]
 ) -> Plan:
-    matrix, pin = project.matrix, target.pin
-    toolchains = toolchains_of(project, target)
+    pin, toolchains = target.pin, toolchains_of(project, target)
 
     web_ui = None
     if not target.minimal:
         folder = pin.web_ui.sources
         sources = Sources(tree, folder, store.content_id(tree, [folder]))
-        web_ui = _web_ui(target, toolchains[matrix.web_ui.toolchain], sources)
+        web_ui = _web_ui(target, toolchains[target.web_ui.toolchain], sources)
 
-    flags = {"core": _EVERY_CMAKE_STEP | matrix.core.cmake | _core_flags(target)}
+    recipes = {"core": recipe.for_core(target, toolchains[target.core.toolchain])}
     # A test whose source is missing is left for the gate to report.
-    tests = [test for test in pin.tests if store.has_file(tree, f"tests/{test.program}.cpp")]
-    core = _cmake_step(
-        "core",
-        toolchains[matrix.core.toolchain],
-        Sources(tree, "", store.content_id(tree)),
-        flags["core"],
-        [_ninja("llama-server" if target.minimal else "all"), *_build_tests(tests)],
+    tests = [name for name in test_programs(target) if store.has_file(tree, f"tests/{name}.cpp")]
+    core = replace(
+        _cmake_step("core", recipes["core"], Sources(tree, "", store.content_id(tree)), tests),
         needs={f"src/{pin.web_ui.app}/dist": (web_ui, "dist")} if web_ui else {},
     )
 
     plugins = []
     sources = Sources(tree, "", store.content_id(tree, PLUGIN_INPUTS))
-    for name in target.variant.plugins:
-        plugin, title = matrix.plugins[name], f"plugin-{name}"
-        flags[title] = _EVERY_CMAKE_STEP | plugin.cmake | _plugin_flags()
-        goal = plugin.minimal_target.get(target.platform) if target.minimal else None
-        build = [_ninja(goal or plugin.target)]
-        step = _cmake_step(title, toolchains[plugin.toolchain], sources, flags[title], build, {})
+    for name, plugin in target.plugins.items():
+        title, toolchain = f"plugin-{name}", toolchains[plugin.toolchain]
+        recipes[title] = recipe.for_plugin(target, plugin, toolchain)
+        step = _cmake_step(title, recipes[title], sources)
+        if plugin.toolchain != target.core.toolchain:
+            step = replace(step, outputs={**step.outputs, **licence_paths(toolchain.row.licences)})
         plugins.append((step, plugin.files))
 
+    vendor, runtime = toolchains[target.backend.toolchain], target.runtime
     return Plan(
         target=target,
         tree=tree,
         patches=patches,
         toolchains=toolchains,
-        flags=flags,
+        flags={name: each.flags for name, each in recipes.items()},
         web_ui=web_ui,
         core=core,
         plugins=plugins,
+        runtime=_runtime(vendor, runtime.companion) if runtime.companion else None,
+        blas=_blas(vendor, runtime.blas_kernels) if runtime.blas_kernels else None,
     )
 
 
-def _core_flags(target: Target) -> dict[str, str]:
-    return {
-        "LLAMA_BUILD_COMMIT": target.stamp,
-        "LLAMA_BUILD_NUMBER": str(target.pin.build_number),
-        # CMake embeds the web UI that it finds, and neither builds nor downloads one.
-        "LLAMA_BUILD_UI": "OFF",
-        "LLAMA_USE_PREBUILT_UI": "OFF",
-    }
+def test_programs(target: Target) -> list[str]:
+    programs = [test.program for test in target.pin.tests]
+    # The CPU's release core has it too, so that every variant shares that one core.
+    if target.gpu or not target.minimal:
+        programs.append(DEVICE_TEST)
+    return list(dict.fromkeys(programs))
 
 
-def _plugin_flags() -> dict[str, str]:
-    return {
-        "LLAMA_BUILD_COMMIT": "plugin",
-        "LLAMA_BUILD_NUMBER": "0",
-        "LLAMA_BUILD_COMMON": "OFF",
-        "LLAMA_BUILD_APP": "OFF",
-    }
-
-
-def _ninja(*targets: str) -> Command:
-    return Command(("ninja", "-C", "build", *targets))
-
-
-def _build_tests(tests: Sequence[TestProgram]) -> list[Command]:
-    if not tests:
-        return []
-    programs = dict.fromkeys(test.program for test in tests)
-    return [Command(("cmake", "-DLLAMA_BUILD_TESTS=ON", "build")), _ninja(*programs)]
-
-
-def _helper(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
-
-
-def _cmake_step(
-    name: str,
-    toolchain: LockedToolchain,
-    sources: Sources,
-    flags: Mapping[str, str],
-    build: Sequence[Command],
-    needs: Mapping[str, tuple[Step, str]],
-) -> Step:
-    configure = (
-        *("cmake", "-G", "Ninja", "-S", "src", "-B", "build", "--toolchain", "../toolchain.cmake"),
-        *(f"-D{flag}={value}" for flag, value in sorted(flags.items())),
-    )
+def _cmake_step(name: str, how: Recipe, sources: Sources, tests: Sequence[str] = ()) -> Step:
+    commands = [how.configure, how.build()]
+    if tests:
+        commands += [how.toolchain.command("cmake", "-DLLAMA_BUILD_TESTS=ON", "build")]
+        commands += [how.build(*tests)]
     return Step(
         name=name,
-        environment=toolchain.environment,
+        environment=how.toolchain.environment,
         sources=sources,
-        probes=toolchain.probes,
-        texts={"toolchain.cmake": _helper("conda-gcc.cmake")},
-        needs=needs,
-        commands=(Command(configure), *build),
+        probes=how.toolchain.probes,
+        texts={recipe.TOOLCHAIN_FILE: how.toolchain.cmake_file},
+        commands=tuple(commands),
         outputs={"bin": "build/bin"},
     )
 
@@ -195,11 +129,35 @@ def _web_ui(target: Target, toolchain: LockedToolchain, sources: Sources) -> Ste
         environment=toolchain.environment,
         sources=sources,
         probes=toolchain.probes,
-        texts={f"{app}/npm-licences.mjs": _helper("npm-licences.mjs")},
+        texts={f"{app}/npm-licences.mjs": helper("npm-licences.mjs")},
         commands=(
             Command(download, cwd=app, network=True),
             Command(("npm", "run", "build"), cwd=app, env=build_number),
             Command(("node", "npm-licences.mjs", WEB_UI_LICENCES), cwd=app),
         ),
         outputs={"dist": f"{app}/dist", WEB_UI_LICENCES: f"{app}/{WEB_UI_LICENCES}"},
+    )
+
+
+def _runtime(toolchain: LockedToolchain, companion: Companion) -> Step:
+    libraries = [f"toolchain/lib/{name}" for name in companion.libraries]
+    licences = licence_paths(companion.licences)
+    return Step(
+        name=f"runtime-{toolchain.name}",
+        environment=toolchain.environment,
+        sources=None,
+        commands=(Command(("mkdir", "files")), Command(("cp", "-L", *libraries, "files"))),
+        outputs={"files": "files"} | {f"files/{name}": path for name, path in licences.items()},
+    )
+
+
+def _blas(toolchain: LockedToolchain, folder: str) -> Step:
+    # $1 is unquoted so that its glob expands. The shell never reads it as a command.
+    listing = ("sh", "-c", f"ls -R $1 > {BLAS_KERNELS}", "sh", folder)
+    return Step(
+        name=f"blas-{toolchain.name}",
+        environment=toolchain.environment,
+        sources=None,
+        commands=(Command(listing),),
+        outputs={BLAS_KERNELS: BLAS_KERNELS},
     )

@@ -108,7 +108,8 @@ class Runner:
         needed = {path: self.output(other) / name for path, (other, name) in step.needs.items()}
         with self.session(step.name, step.key, step.environment, scratch) as session:
             with files.scratch(scratch / "inputs") as inputs:
-                self.store.export(step.sources.tree, inputs / "src", step.sources.subfolder)
+                if step.sources:
+                    self.store.export(step.sources.tree, inputs / "src", step.sources.subfolder)
                 for path, text in step.texts.items():
                     files.write(inputs / path, text.encode())
                 for path, source in needed.items():

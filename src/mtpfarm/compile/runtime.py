@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtpfarm.compile.plan import LockedToolchain
+from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.executors.base import Command
 
 # OpenSSL looks in one file and one hashed folder. Between them, these two cover the Debian,
@@ -16,6 +16,7 @@ from mtpfarm.executors.base import Command
 # another build of OpenSSL.
 _TRUST_STORE = {b"/ssl/cert.pem": b"/etc/pki/tls/cert.pem", b"/ssl/certs": b"/etc/ssl/certs"}
 _NO_PREFIX = b"/nonexistent"
+_GLIBC = ("ld-linux-*", "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1")
 
 
 def private_name(library: str) -> str:
@@ -42,6 +43,13 @@ def bundling(toolchain: LockedToolchain, folder: str, binaries: Sequence[str]) -
             Command(("patchelf", *renames, *copies, *binaries)),
         ]
     return commands
+
+
+def glibc(toolchain: LockedToolchain, folder: str) -> list[Command]:
+    """Commands that put the sysroot's loader and libraries in `folder`, for the gate to run."""
+    libraries = " ".join(f'"$1"/lib64/{name}' for name in _GLIBC)
+    copy = ("sh", "-c", f'cp -L {libraries} "$2"', "sh", toolchain.sysroot, folder)
+    return [Command(("mkdir", "-p", folder)), Command(copy)]
 
 
 def use_host_trust_store(library: Path) -> None:

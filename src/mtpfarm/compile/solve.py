@@ -9,11 +9,15 @@ import rattler.exceptions
 from mtpfarm.compile.locks import LockedPackage, LockedPlatform
 from mtpfarm.errors import ToolchainError
 from mtpfarm.executors.install_conda import channel
-from mtpfarm.matrix.model import Platform
+from mtpfarm.matrix.fields import Platform
 
-_SUBDIRS: dict[Platform, str] = {"linux-x64": "linux-64", "linux-arm64": "linux-aarch64"}
+_SUBDIRS: dict[Platform, str] = {
+    "linux-x64": "linux-64",
+    "linux-arm64": "linux-aarch64",
+    "macos-arm64": "osx-arm64",
+}
 # The oldest machine that the toolchain must run on, and not the one that happens to lock it.
-_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
+_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__osx": "13.3"}
 _FAILURES = (
     rattler.exceptions.SolverError,
     rattler.exceptions.GatewayError,

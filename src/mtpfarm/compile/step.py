@@ -22,7 +22,7 @@ class Sources:
 class Step:
     name: str
     environment: Environment
-    sources: Sources
+    sources: Sources | None
     commands: tuple[Command, ...]
     outputs: Mapping[str, str]
     """Paths in the workspace, by their name in the cache entry."""
@@ -37,7 +37,7 @@ class Step:
         return files.digest(
             {
                 "toolchain": self.environment.digest,
-                "sources": [self.sources.subfolder, self.sources.content_id],
+                "sources": self.sources and [self.sources.subfolder, self.sources.content_id],
                 "commands": [asdict(command) for command in (*self.probes, *self.commands)],
                 "outputs": self.outputs,
                 "texts": self.texts,

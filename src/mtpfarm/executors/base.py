@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 INSTALLER = Path(__file__).with_name("install_conda.py")
+BESIDE = "beside"
+"""The folder of a toolchain that holds a second conda environment."""
 PROXY_VARIABLES = tuple(
     spelling
     for name in ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
@@ -28,13 +30,15 @@ class Command:
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
-    """A locked toolchain, in the forms that the executors install it from."""
+    """A toolchain, in the forms that the executors install it from."""
 
     name: str
     platform: str
     packages: str
-    """JSON, as the installer reads it."""
+    """JSON: conda packages as the installer reads them, apt's names, or names of programs."""
     digest: str
+    kind: Literal["conda", "image", "host"] = "conda"
+    image: str | None = None
 
 
 class Workspace(Protocol):
@@ -46,6 +50,9 @@ class Workspace(Protocol):
 
 
 class Executor(Protocol):
+    def obstacle(self, environment: Environment) -> str | None:
+        """Why it cannot run this toolchain."""
+
     def prepare(self, environment: Environment) -> None:
         """Install the toolchain, unless it is there."""
 
@@ -55,10 +62,10 @@ class Executor(Protocol):
         """An empty folder but for `toolchain`. The executor may use `scratch` on this machine."""
 
 
-def command_variables(root: str, ccache: str) -> dict[str, str]:
+def command_variables(root: str, ccache: str, host_path: str = "/usr/bin:/bin") -> dict[str, str]:
     """All that a command inherits. Nothing of the user's reaches a compiler."""
     return {
-        "PATH": f"{root}/toolchain/bin:/usr/bin:/bin",
+        "PATH": f"{root}/toolchain/bin:{root}/toolchain/{BESIDE}/bin:{host_path}",
         "HOME": f"{root}/home",
         "TMPDIR": f"{root}/home",
         "LC_ALL": "C",

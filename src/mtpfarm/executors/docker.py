@@ -76,6 +76,11 @@ class DockerExecutor:
         key = files.digest({path: content.hex() for path, content in context.items()})
         return f"mtpfarm/{environment.name.lower()}:{key[:16]}"
 
+    def obstacle(self, environment: Environment) -> str | None:
+        if environment.kind == "host":
+            return f"toolchain '{environment.name}' is this machine's own: use --executor native"
+        return None
+
     def prepare(self, environment: Environment) -> None:
         image = self.image(environment)
         title = f"image {image}"
@@ -93,7 +98,7 @@ class DockerExecutor:
 
     def _build(self, environment: Environment, title: str, log: Path) -> None:
         context = dockerfile.build_context(environment, self._base_image)
-        if ca_bundle := base.host_ca_bundle():
+        if environment.kind == "conda" and (ca_bundle := base.host_ca_bundle()):
             context[dockerfile.CA_BUNDLE] = ca_bundle.read_bytes()
         settings = (*base.PROXY_VARIABLES, "PIP_INDEX_URL", "MTPFARM_CONDA_CHANNEL")
         with log.open("w", encoding="utf-8", buffering=1) as output:
@@ -109,12 +114,17 @@ class DockerExecutor:
             ):
                 output.write(event.get("stream", ""))
                 if "error" in event:
-                    raise self._build_failure(title, event["error"], log)
+                    raise self._build_failure(environment, title, event["error"], log)
 
-    def _build_failure(self, title: str, error: str, log: Path) -> Exception:
+    def _build_failure(
+        self, environment: Environment, title: str, error: str, log: Path
+    ) -> Exception:
         lines = log.read_text(encoding="utf-8").strip().splitlines()
         if not lines or " FROM " in lines[-1]:
-            advice = f"If {self._base_image} is out of reach, give a local image with --base-image."
+            advice = (
+                f"If {environment.image or self._base_image} is out of reach, give a local image "
+                "with --base-image. A vendor's image is named in the matrix alone."
+            )
         else:
             advice = "\n".join(lines[-8:])
         return _failure(ToolchainError, f"Cannot build {title}: {error}\n{advice}\nFull log: {log}")

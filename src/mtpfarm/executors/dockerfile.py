@@ -1,6 +1,8 @@
 """The Dockerfile and build context of a toolchain's image."""
 
+import json
 import re
+import shlex
 from importlib.metadata import version
 
 import jinja2
@@ -18,17 +20,38 @@ def install_label(environment: Environment) -> str:
     return f"mtpfarm.install={environment.digest[:16]}"
 
 
-def build_context(environment: Environment, base_image: str) -> dict[str, bytes]:
-    """Content by path. A CA bundle may be added as `CA_BUNDLE`; it stays out of the image."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", base_image):
-        raise UsageError(f"{base_image!r} is not the name of an image.")
+def render(template: str, image: str, **values: object) -> bytes:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", image):
+        raise UsageError(f"{image!r} is not the name of an image.")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(locations.defaults() / "docker"),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
+        trim_blocks=True,
     )
-    dockerfile = templates.get_template("conda.Dockerfile.j2").render(
-        base_image=base_image,
+    templates.filters["quote"] = _quote
+    return templates.get_template(template).render(base_image=image, **values).encode()
+
+
+def _quote(word: str) -> str:
+    """For the shell of a RUN line, which a line break would end in spite of any quotes."""
+    if not word.isprintable():
+        raise UsageError(f"{word!r} cannot stand in a Dockerfile. Take out its control characters.")
+    return shlex.quote(word)
+
+
+def build_context(environment: Environment, base_image: str) -> dict[str, bytes]:
+    """Content by path. A CA bundle may be added as `CA_BUNDLE`; it stays out of the image."""
+    if environment.image:
+        packages = json.loads(environment.packages)
+        return {
+            "Dockerfile": render(
+                "image.Dockerfile.j2", environment.image, name=environment.name, packages=packages
+            )
+        }
+    dockerfile = render(
+        "conda.Dockerfile.j2",
+        base_image,
         name=environment.name,
         install_label=install_label(environment),
         prefix=PREFIX,
@@ -37,7 +60,7 @@ def build_context(environment: Environment, base_image: str) -> dict[str, bytes]
         rattler_version=version("py-rattler"),
     )
     return {
-        "Dockerfile": dockerfile.encode(),
+        "Dockerfile": dockerfile,
         INSTALLER.name: INSTALLER.read_bytes(),
         "packages.json": environment.packages.encode(),
         "ca/README": b"To trust a proxy's certificates, save its CA bundle here as host.pem.\n",

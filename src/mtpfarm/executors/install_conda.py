@@ -35,13 +35,14 @@ def _record(package: dict[str, Any]) -> rattler.RepoDataRecord:
 
 
 async def _install(packages: list[dict[str, Any]], prefix: Path, downloads: Path) -> None:
-    await rattler.install(
-        [_record(package) for package in packages],
-        prefix,
-        cache_dir=downloads,
-        execute_link_scripts=False,
-        show_progress=False,
-    )
+    for folder in sorted({package.get("folder", "") for package in packages}):
+        await rattler.install(
+            [_record(package) for package in packages if package.get("folder", "") == folder],
+            prefix / folder,
+            cache_dir=downloads,
+            execute_link_scripts=False,
+            show_progress=False,
+        )
     # An archive that bundles a library takes its licence from here.
     for package in packages:
         unpacked = downloads / "{name}-{version}-{build}".format(**package)

@@ -1,5 +1,7 @@
 """Run steps on this machine, with the toolchain in a private prefix."""
 
+import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -21,7 +23,17 @@ class NativeExecutor:
     def prefix(self, environment: Environment) -> Path:
         return self._cache / "toolchains" / f"{environment.name}-{environment.digest[:16]}"
 
+    def obstacle(self, environment: Environment) -> str | None:
+        if environment.kind == "image":
+            return f"toolchain '{environment.name}' is an image, and needs a Docker Engine"
+        programs = json.loads(environment.packages) if environment.kind == "host" else []
+        if missing := [program for program in programs if not shutil.which(program)]:
+            return f"toolchain '{environment.name}' needs on the PATH: {', '.join(missing)}"
+        return None
+
     def prepare(self, environment: Environment) -> None:
+        if environment.kind == "host":
+            return
         # A conda prefix cannot be renamed into place, so a marker says that it is whole.
         prefix = self.prefix(environment)
         marker, listing = prefix / "installed", prefix / "packages.json"
@@ -49,9 +61,13 @@ class NativeExecutor:
     @contextmanager
     def workspace(self, environment: Environment, scratch: Path) -> Iterator["_Folder"]:
         with files.scratch(scratch / "workspace") as root:
-            (root / "toolchain").symlink_to(self.prefix(environment))
             (root / "home").mkdir()
-            yield _Folder(root, self._cache / "ccache")
+            folders = (str(root), str(self._cache / "ccache"))
+            if environment.kind == "host":
+                yield _Folder(root, base.command_variables(*folders, os.environ["PATH"]))
+            else:
+                (root / "toolchain").symlink_to(self.prefix(environment))
+                yield _Folder(root, base.command_variables(*folders))
 
 
 def _install_error(title: str, prefix: Path, output: list[str]) -> Exception:
@@ -63,9 +79,9 @@ def _install_error(title: str, prefix: Path, output: list[str]) -> Exception:
 
 
 class _Folder:
-    def __init__(self, root: Path, ccache: Path) -> None:
+    def __init__(self, root: Path, variables: dict[str, str]) -> None:
         self._root = root
-        self._variables = base.command_variables(str(root), str(ccache))
+        self._variables = variables
 
     def put(self, source: Path, destination: str) -> None:
         files.copy(source, self._root / destination)

@@ -1,0 +1,11 @@
+
+# The rest is for a toolchain that holds nvcc.
+file(GLOB cuda_root "${prefix}/targets/*")
+set(CUDAToolkit_ROOT "${cuda_root}")
+list(APPEND CMAKE_FIND_ROOT_PATH "${cuda_root}")
+set(CMAKE_CUDA_COMPILER "${prefix}/bin/nvcc")
+set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+# That option names the workspace. The host compiler's headers, which ccache hashes, tell it apart.
+set(CMAKE_CUDA_COMPILER_LAUNCHER ccache "ignore_options=-ccbin=*")
+# nvcc writes the names of its temporary files, process ids and all, into the symbol table.
+string(APPEND CMAKE_MODULE_LINKER_FLAGS_INIT " -Wl,--strip-all -Wl,--no-undefined")

@@ -1,0 +1,78 @@
+"""What CMake is told for each part of a target. None of it depends on the source."""
+
+from dataclasses import dataclass
+
+from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm.executors.base import Command
+from mtpfarm.matrix.model import Core, Gpu, Plugin
+from mtpfarm.matrix.target import Target
+
+TOOLCHAIN_FILE = "toolchain.cmake"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    toolchain: LockedToolchain
+    flags: dict[str, str]
+    goal: str
+
+    @property
+    def configure(self) -> Command:
+        return self.toolchain.command(
+            *("cmake", "-G", "Ninja", "-S", "src", "-B", "build"),
+            *("--toolchain", f"../{TOOLCHAIN_FILE}"),
+            *(f"-D{flag}={value}" for flag, value in sorted(self.flags.items())),
+        )
+
+    def build(self, *goals: str) -> Command:
+        return self.toolchain.command("ninja", "-C", "build", *(goals or [self.goal]))
+
+
+def for_core(target: Target, toolchain: LockedToolchain) -> Recipe:
+    fixed = {
+        "LLAMA_BUILD_COMMIT": target.stamp,
+        "LLAMA_BUILD_NUMBER": str(target.pin.build_number),
+        # CMake embeds the web UI that it finds, and neither builds nor downloads one.
+        "LLAMA_BUILD_UI": "OFF",
+        "LLAMA_USE_PREBUILT_UI": "OFF",
+    }
+    goal = "llama-server" if target.minimal else "all"
+    return Recipe(toolchain, _flags(target, target.core) | fixed, goal)
+
+
+def for_plugin(target: Target, plugin: Plugin, toolchain: LockedToolchain) -> Recipe:
+    fixed = {
+        "LLAMA_BUILD_COMMIT": "plugin",
+        "LLAMA_BUILD_NUMBER": "0",
+        "LLAMA_BUILD_COMMON": "OFF",
+        "LLAMA_BUILD_APP": "OFF",
+    }
+    goal = plugin.minimal_target.get(target.platform) if target.minimal else None
+    return Recipe(toolchain, _flags(target, plugin) | fixed, goal or plugin.target)
+
+
+def _flags(target: Target, part: Core | Plugin) -> dict[str, str]:
+    flags = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_RPATH": "$ORIGIN",
+        "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
+        "GGML_BACKEND_DL": "ON",
+        "GGML_NATIVE": "OFF",
+        "GIT_EXE": "OFF",  # or ggml asks git for its commit
+        "LLAMA_BUILD_TESTS": "OFF",
+    }
+    if target.platform.startswith("macos"):
+        flags["CMAKE_INSTALL_RPATH"] = "@loader_path"
+        flags["CMAKE_OSX_DEPLOYMENT_TARGET"] = target.variant.limits.macos or ""
+    flags |= part.cmake
+    if target.gpu and part is target.backend:
+        flags |= _architectures(target.gpu)
+    return flags
+
+
+def _architectures(gpu: Gpu) -> dict[str, str]:
+    if gpu.api == "cuda":
+        # With no suffix, CMake asks for both native code and PTX.
+        archs = (arch if arch in gpu.ptx else f"{arch}-real" for arch in gpu.native)
+        return {"CMAKE_CUDA_ARCHITECTURES": ";".join(archs)}
+    return {"GPU_TARGETS": ";".join(gpu.native)} if gpu.api == "hip" else {}
