@@ -26,17 +26,18 @@ def build(
     step: str | None = None,
     dry_run: bool = False,
     matrix: str | None = None,
+    gpu_archs: str | None = None,
+    toolchain: str | None = None,
 ) -> None:
     """Build an archive, prove the fix on it, and put it in dist/."""
     from mtpfarm.cli import tables
     from mtpfarm.pipeline import build as job
 
-    farm = open_farm(matrix)
-    targets = [
-        farm.project.target(name, pin, minimal=minimal, stock=stock)
-        for name in farm.project.variant_names(variant)
-    ]
-    runner = farm.runner(executor, base_image)
+    farm = open_farm(matrix, base_image)
+    targets = farm.project.targets(
+        variant, pin, minimal=minimal, stock=stock, gpu_archs=gpu_archs, toolchain=toolchain
+    )
+    runner = farm.runner(executor)
     if dry_run:
         for target in targets:
             entries = job.entries(farm, farm.plan(target), step)
@@ -46,6 +47,7 @@ def build(
             )
             tables.print_table(states, "  ")
         return
+    farm.require_buildable(targets, runner)
     for target in targets:
         if step:
             print(job.run_step(farm, runner, target, step))
@@ -79,7 +81,7 @@ def list_(_: Context, json: bool = False, matrix: str | None = None) -> None:
             ", ".join(
                 name if checked else f"{name} (unchecked)" for name, checked in v.platforms.items()
             ),
-            v.obstacle or "can be built and tested",
+            v.summary,
         )
         for v in listing.variants
     ]
@@ -101,14 +103,22 @@ def render(
     out: str = "rendered",
     base_image: str | None = None,
     matrix: str | None = None,
+    pin: str | None = None,
+    gpu_archs: str | None = None,
+    toolchain: str | None = None,
 ) -> None:
-    """Write each toolchain's Dockerfile, in a folder that plain `docker build` accepts."""
+    """Write a variant's Dockerfiles: its toolchains, one that builds, and one that serves."""
     from mtpfarm.pipeline import toolchains
 
     farm = open_farm(matrix)
-    for name in farm.project.variant_names(variant):
-        for folder in toolchains.render(farm, farm.project.target(name), Path(out), base_image):
-            print(folder / "Dockerfile")
+    names = toolchains.with_dockerfiles(farm, farm.project.variant_names(variant))
+    written = [
+        folder
+        for target in farm.project.targets(names, pin, gpu_archs=gpu_archs, toolchain=toolchain)
+        for folder in toolchains.render(farm, target, Path(out), base_image)
+    ]
+    for folder in dict.fromkeys(written):
+        print(folder / "Dockerfile")
 
 
 @task()

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from mtpfarm.pipeline.farm import Farm
 
 
-def open_farm(matrix: str | None) -> "Farm":
+def open_farm(matrix: str | None, base_image: str | None = None) -> "Farm":
     from mtpfarm.matrix.project import Project
     from mtpfarm.pipeline.farm import Farm
 
-    return Farm(Project.load(Path(matrix) if matrix else None), Terminal())
+    project = Project.load(Path(matrix) if matrix else None)
+    return Farm(project.on_base_image(base_image), Terminal())

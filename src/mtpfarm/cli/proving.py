@@ -8,28 +8,41 @@ from invoke import Context
 from mtpfarm.cli.options import open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
-from mtpfarm.errors import CheckFailedError, StepError
+from mtpfarm.errors import CheckFailedError, StepError, UsageError
 
 
 @task(
     path="An archive, a folder, or a llama-server.",
     full="Add the harder routes, other kinds of model, a soak and a long chat.",
     model="Run the routes on this MTP model too.",
+    device="Prove it on the GPU too. Fails if there is none.",
+    save="Add the results to the report beside the archive.",
 )
 def verify(
-    _: Context, path: str, full: bool = False, model: str | None = None, json: bool = False
+    _: Context,
+    path: str,
+    full: bool = False,
+    model: str | None = None,
+    json: bool = False,
+    device: bool = False,
+    save: bool = False,
 ) -> None:
     """Test a llama-server for the bug. This runs the programs that it is given."""
     from mtpfarm.cli import tables
-    from mtpfarm.verify import gate
+    from mtpfarm.verify import gate, unpacked
 
     subject = Path(path if Path(path).exists() else shutil.which(path) or path)
+    if save and subject.exists() and not unpacked.is_archive(subject):
+        raise UsageError("--save needs an archive, since a report is tied to its bytes.")
     report = gate.verify(
         subject,
         Terminal(),
         tiers=gate.FULL if full else gate.BASIC,
         model=Path(model) if model else None,
+        on_device=device,
     )
+    if save:
+        report.save_beside(subject)
     if json:
         print(report.to_json(), end="")
     else:

@@ -6,7 +6,15 @@ from itertools import groupby
 from mtpfarm.archive.report import Check, Report, Status, Verdict
 from mtpfarm.errors import CheckFailedError, FarmError, NoMtpError, ServerStartError
 
-_ALWAYS_IN_FULL = ("routes", "your model", "C++ tests", "archive", "server")
+_ALWAYS_IN_FULL = (
+    "routes",
+    "your model",
+    "C++ tests",
+    "archive",
+    "server",
+    "portability",
+    "device",
+)
 _MARKS = {Status.PASSED: "ok", Status.FAILED: "FAILED"}
 
 
@@ -37,6 +45,8 @@ def print_report(report: Report) -> None:
     if left_out:
         groups = "; ".join(dict.fromkeys(check.group for check in left_out))
         print(f"not run, {len(left_out)} routes that `verify --full` adds: {groups}")
+    if report.level:
+        print(f"level: {report.proof}")
     print(f"verdict: {report.subject} {report.verdict}", flush=True)
 
 
@@ -62,6 +72,8 @@ def failure_of(report: Report, advice: str = "") -> FarmError:
         return ServerStartError(f"The server does not start: {report.failures[-1].detail}.{advice}")
     if report.verdict is Verdict.NO_MTP:
         return NoMtpError(f"The server has no MTP, so the bug cannot be tested.{advice}")
+    if (first := report.failures[0]).group == "device" and report.device is None:
+        return CheckFailedError(f"It does not run on a GPU: {first.detail}.{advice}")
     titles = [check.title for check in report.failures]
     more = f", and {len(titles) - 8} more" if len(titles) > 8 else ""
     return CheckFailedError(f"Failed: {', '.join(titles[:8])}{more}.{advice}")

@@ -20,6 +20,8 @@ _SHARED_HELP = {
     "variant": "A variant, or a glob. May repeat. Default: cpu.",
     "executor": "auto, docker or native.",
     "base_image": "A Debian or Ubuntu image to build the toolchain's image on.",
+    "gpu_archs": "Only these of the variant's GPU architectures, with commas. Marks the name.",
+    "toolchain": "Another toolchain for the variant's plugin. Marks the name.",
     "json": "Write JSON alone to stdout.",
 }
 

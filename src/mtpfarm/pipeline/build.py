@@ -1,6 +1,6 @@
 """From a pinned commit to a proven archive in `dist/`."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from mtpfarm.archive.report import Report
 from mtpfarm.compile import package
 from mtpfarm.compile.plan import Plan
 from mtpfarm.compile.runner import Runner
-from mtpfarm.errors import UsageError
+from mtpfarm.errors import ArchiveError, UsageError
 from mtpfarm.matrix.project import Target
 from mtpfarm.matrix.yaml_file import suggestion
+from mtpfarm.pipeline import overview
 from mtpfarm.pipeline.farm import Farm
 
 
@@ -25,8 +26,8 @@ class Built:
 
 
 def build(farm: Farm, runner: Runner, target: Target, dist: Path) -> Built:
-    if not (target.pin.checked and target.variant.platforms[target.platform].checked):
-        what = f"pin {target.pin_name} on {target.platform}"
+    if not (target.pin.checked and target.row.checked):
+        what = f"{target.variant_name} whole at pin {target.pin_name} on {target.platform}"
         farm.reporter.note(f"the project has never built {what}; the gate decides")
     archive = package.archive(farm.plan(target), runner)
     report = _gate(farm, target, archive)
@@ -55,13 +56,14 @@ def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
 
 
 def _gate(farm: Farm, target: Target, archive: Path) -> Report:
-    """A pass is kept, and stands for as long as the bytes and the checks stay the same."""
+    """A pass is kept, and stands while the bytes, the checks and the means to run them stay."""
     basic_only = target.minimal or target.stock
     key = files.digest(
         [
             files.sha256_of(archive),
             files.sha256_of(tarball.tests_beside(archive)),
             files.code_digest(locations.PACKAGE / "verify", locations.PACKAGE / "archive"),
+            overview.missing_for_part_1(target),
         ]
     )
     kept = farm.cache_folder / "reports" / f"{key[:24]}.json"
@@ -79,17 +81,11 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
 
 def _deliver(archive: Path, report: Report, dist: Path) -> Path:
     delivered = dist / archive.name
-    # All three are written before any is renamed, and the archive is renamed last.
+    with suppress(FileNotFoundError, ArchiveError):
+        report = report.with_earlier(Report.read(tarball.report_beside(delivered)))
+    # All are written before any is renamed, and the archive is renamed last.
     with ExitStack() as renames:
-        new_archive, new_tests, new_report = (
-            renames.enter_context(files.replacing(path))
-            for path in (
-                delivered,
-                tarball.tests_beside(delivered),
-                tarball.report_beside(delivered),
-            )
-        )
-        files.copy(archive, new_archive)
-        files.copy(tarball.tests_beside(archive), new_tests)
-        report.write(new_report)
+        for source in (archive, *archive.parent.glob(f"*-{archive.name}")):
+            files.copy(source, renames.enter_context(files.replacing(dist / source.name)))
+        report.write(renames.enter_context(files.replacing(tarball.report_beside(delivered))))
     return delivered

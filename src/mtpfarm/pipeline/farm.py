@@ -1,5 +1,6 @@
 """What every job starts from: a matrix, the cache, and the sources in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +9,10 @@ from mtpfarm import locations
 from mtpfarm.compile import plan
 from mtpfarm.compile.cache import StepCache
 from mtpfarm.compile.runner import Runner
+from mtpfarm.errors import UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.executors import choice
+from mtpfarm.executors.base import Executor
 from mtpfarm.matrix.model import Pin
 from mtpfarm.matrix.project import Project, Target, host_platform
 from mtpfarm.source import series
@@ -45,6 +48,21 @@ class Farm:
             reporter=self.reporter,
         )
         return Runner(self.cache, self.store, chosen, self.reporter)
+
+    def obstacle(self, target: Target, executor: Executor) -> str | None:
+        toolchains = plan.toolchains_of(self.project, target).values()
+        return next(
+            filter(None, (executor.obstacle(each.environment) for each in toolchains)), None
+        )
+
+    def require_buildable(self, targets: Sequence[Target], runner: Runner) -> None:
+        obstacles = [
+            f"Cannot build '{target.variant_name}': {obstacle}."
+            for target in targets
+            if (obstacle := self.obstacle(target, runner.executor))
+        ]
+        if obstacles:
+            raise UsageError("\n".join(obstacles))
 
     def plan(self, target: Target) -> plan.Plan:
         # Faults of configuration come before any download.

@@ -1,10 +1,17 @@
-"""What the matrix offers, and what of it this machine can build."""
+"""What the matrix offers, and what of it this machine can build and test."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 
-from mtpfarm.compile import plan
-from mtpfarm.errors import UsageError
-from mtpfarm.matrix.project import Project, host_platform, release_tag
+from mtpfarm.compile import describe
+from mtpfarm.errors import EngineError, UsageError
+from mtpfarm.events import Silent
+from mtpfarm.executors.base import Executor
+from mtpfarm.matrix.project import Project, Target, host_platform, release_tag
+from mtpfarm.pipeline.farm import Farm
+from mtpfarm.verify import means
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,16 @@ class VariantRow:
     """Whether the project has built each."""
     obstacle: str | None
     """Why this machine cannot build it."""
+    missing_for_tests: list[str]
+    """What the gate lacks here to run every check."""
+
+    @property
+    def summary(self) -> str:
+        if self.obstacle:
+            return f"cannot be built: {self.obstacle}"
+        if self.missing_for_tests:
+            return f"can be built; to be fully tested it needs {'; '.join(self.missing_for_tests)}"
+        return "can be built and tested"
 
 
 @dataclass(frozen=True)
@@ -41,20 +58,38 @@ def overview(project: Project) -> Overview:
         PinRow(name, pin.commit, release_tag(pin), name == matrix.default_pin, pin.checked)
         for name, pin in matrix.pins.items()
     ]
-    variants = [
-        VariantRow(
-            name,
-            {key: row.checked for key, row in variant.platforms.items()},
-            _obstacle(project, name),
-        )
-        for name, variant in matrix.variants.items()
-    ]
+    farm = Farm(project, Silent())
+    executors = [farm.runner("native").executor]
+    with suppress(EngineError):
+        executors.append(farm.runner("docker").executor)
+    missing_image = cache(means.missing_image)
+    variants = []
+    for name, variant in matrix.variants.items():
+        platforms = {str(key): row.checked for key, row in variant.platforms.items()}
+        try:
+            target = project.target(name)
+            obstacle = _obstacle(farm, target, executors)
+        except UsageError as error:
+            variants.append(VariantRow(name, platforms, str(error), []))
+            continue
+        missing = missing_for_part_1(target, missing_image)
+        if target.gpu and (gpu := means.missing_gpu(target.gpu.api)):
+            missing.append(gpu)
+        variants.append(VariantRow(name, platforms, obstacle, missing))
     return Overview(host_platform(), pins, variants)
 
 
-def _obstacle(project: Project, variant: str) -> str | None:
-    try:
-        plan.toolchains_of(project, project.target(variant))
-    except UsageError as error:
-        return str(error)
-    return None
+def missing_for_part_1(
+    target: Target, missing_image: Callable[[str], str | None] = means.missing_image
+) -> list[str]:
+    limits = describe.limits(target)
+    missing = (
+        limits.glibc and means.missing_emulator(),
+        limits.oldest_image and missing_image(limits.oldest_image),
+    )
+    return [what for what in missing if what]
+
+
+def _obstacle(farm: Farm, target: Target, executors: list[Executor]) -> str | None:
+    obstacles = [farm.obstacle(target, executor) for executor in executors]
+    return obstacles[0] if all(obstacles) else None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mtpfarm import files, locations
-from mtpfarm.compile import locks, plan
+from mtpfarm.compile import images, locks, plan
 from mtpfarm.errors import ToolchainError, UsageError
 from mtpfarm.executors import dockerfile
 from mtpfarm.matrix.project import Target
@@ -18,8 +18,11 @@ def lock(farm: Farm, only: str | None) -> None:
     project, toolchains = farm.project, farm.project.matrix.toolchains
     if only and only not in toolchains:
         raise UsageError(f"Unknown toolchain '{only}'. {suggestion(only, toolchains)}")
+    lockable = [name for name, row in toolchains.items() if row.kind == "conda"]
+    if only and only not in lockable:
+        raise UsageError(f"Toolchain '{only}' has no lock. Only those of the kind conda have one.")
     failures = []
-    for name in [only] if only else toolchains:
+    for name in [only] if only else lockable:
         path = project.path.parent / locks.lock_name(name)
         locations.require_own(path)
         old = locks.read_lock(project.find(locks.lock_name(name)))
@@ -27,7 +30,7 @@ def lock(farm: Farm, only: str | None) -> None:
         for platform in toolchains[name].platforms:
             try:
                 with farm.reporter.step(f"lock {name} for {platform}"):
-                    specs = locks.specs_of(toolchains[name], platform)
+                    specs = toolchains[name].packages_on(platform)
                     locked[platform] = solve(specs, platform, farm.cache_folder)
             except ToolchainError as error:
                 failures.append(f"Cannot lock {name} for {platform}: {error}")
@@ -39,12 +42,36 @@ def lock(farm: Farm, only: str | None) -> None:
         raise ToolchainError("\n".join(failures))
 
 
+def with_dockerfiles(farm: Farm, variants: list[str]) -> list[str]:
+    """Those of the variants that do not build with the host's own tools."""
+    matrix = farm.project.matrix
+    on_host = [
+        name
+        for name in variants
+        if matrix.toolchains[(matrix.variants[name].core or matrix.core).toolchain].kind == "host"
+    ]
+    if on_host == variants:
+        raise UsageError(f"Variant '{variants[0]}' builds on the host, and has no Dockerfile.")
+    for name in on_host:
+        farm.reporter.note(f"{name}: builds on the host, and has no Dockerfile")
+    return [name for name in variants if name not in on_host]
+
+
 def render(farm: Farm, target: Target, out: Path, base_image: str | None) -> list[Path]:
-    """One build context for each toolchain of the target. Returns their folders."""
-    folders = []
-    for name, toolchain in plan.toolchains_of(farm.project, target).items():
-        image = base_image or farm.project.matrix.base_image
-        for path, content in dockerfile.build_context(toolchain.environment, image).items():
-            files.write(out / name / path, content)
-        folders.append(out / name)
-    return folders
+    """A build context for each toolchain of the target, and its own two. Returns their folders."""
+    project = farm.project.on_base_image(base_image)
+    image, toolchains = project.matrix.base_image, plan.toolchains_of(project, target)
+    contexts = {
+        name: dockerfile.build_context(toolchain.environment, image)
+        for name, toolchain in toolchains.items()
+    }
+    name = "-".join((target.variant_name, *target.narrowed))
+    backend = toolchains[target.backend.toolchain]
+    contexts[name] = images.builder(target, backend, image, name)
+    replaced = base_image and not backend.row.vendor_image
+    under_server = image if replaced else target.runtime.container.image or image
+    contexts[f"{name}-runtime"] = images.server(target, under_server, f"{name}-runtime")
+    for folder, context in contexts.items():
+        for path, content in context.items():
+            files.write(out / folder / path, content)
+    return [out / folder for folder in contexts]

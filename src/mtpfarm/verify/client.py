@@ -50,6 +50,7 @@ class Client:
     log_file: Path
     defaults: Mapping[str, object] = field(default_factory=dict)
     timeout: float = 60
+    slowness: float = 1
     _sent: list[Prompt] = field(default_factory=list)
 
     def complete(self, prompt: Prompt, length: int = REPLY_TOKENS, **options: object) -> Reply:
@@ -91,7 +92,8 @@ class Client:
 
     def post(self, path: str, body: object, *, stream: bool = False) -> requests.Response:
         with loopback_session() as session:
-            return session.post(self.url + path, json=body, stream=stream, timeout=self.timeout)
+            timeout = self.timeout * self.slowness
+            return session.post(self.url + path, json=body, stream=stream, timeout=timeout)
 
     def log(self) -> str:
         return self.log_file.read_text(encoding="utf-8", errors="replace")

@@ -13,17 +13,16 @@ from mtpfarm.verify.server import describe_exit, environment
 
 GROUP = "C++ tests"
 _TIMEOUT = 900
+# These programs take any GPU that they find, and part 1 must not depend on the machine's.
+_NO_GPU = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), "-1") | {
+    "GGML_VK_VISIBLE_DEVICES": "",
+}
 _COUNT = re.compile(r"^\d+ passed.*", re.MULTILINE)
 _FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
 
 
-def run_tests(
-    tests: Sequence[CppTest], *, programs: Path, libraries: Path, model: Path, stock: bool
-) -> list[Check]:
+def run_tests(tests: Sequence[CppTest], *, programs: Path, model: Path, stock: bool) -> list[Check]:
     """`programs` is the unpacked bundle, which is ours to add to."""
-    for library in libraries.glob("lib*"):
-        (programs / library.name).unlink(missing_ok=True)
-        (programs / library.name).symlink_to(library)
     scratch = programs / "scratch"
     scratch.mkdir()
     checks = []
@@ -47,7 +46,10 @@ def _run(program: Path, arguments: list[str], expect: str, scratch: Path) -> tup
         return ["the test bundle lacks it"], ""
     try:
         result = processes.capture(
-            [program, *arguments], timeout=_TIMEOUT, cwd=scratch, env=environment(scratch)
+            [program, *arguments],
+            timeout=_TIMEOUT,
+            cwd=scratch,
+            env=environment(scratch) | _NO_GPU,
         )
     except subprocess.TimeoutExpired:
         return [f"it did not end in {_TIMEOUT} s"], ""

@@ -1,23 +1,33 @@
-"""What an ELF file asks of the dynamic loader, and what it offers."""
+"""Read an ELF file."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerNeedSection, GNUVerSymSection
 from elftools.elf.sections import SymbolTableSection
 
+from mtpfarm.verify.binary import Binary, DamagedError
 
-@dataclass(frozen=True, kw_only=True)
-class Binary:
-    needed: tuple[str, ...]
-    search_path: tuple[str, ...]
-    versions: dict[str, set[str]]
-    """The symbol versions that it needs, by library."""
-    imports: dict[str, str | None]
-    """Strong undefined symbols, each with the library that its version names."""
-    exports: frozenset[str]
+MAGIC = b"\x7fELF"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ELFFile]:
+    with path.open("rb") as file:
+        try:
+            yield ELFFile(file)
+        except (ELFError, ValueError) as error:
+            raise DamagedError("ELF") from error
+
+
+def section(path: Path, name: str) -> bytes:
+    with _opened(path) as elf:
+        found = elf.get_section_by_name(name)
+        return bytes(found.data()) if found else b""
 
 
 def read(path: Path) -> Binary:
@@ -27,8 +37,7 @@ def read(path: Path) -> Binary:
     library_of_version: dict[int, str] = {}
     imports: dict[str, str | None] = {}
     exports = set()
-    with path.open("rb") as file:
-        elf = ELFFile(file)
+    with _opened(path) as elf:
         dynamic, version_needs, version_of, symbols = map(
             elf.get_section_by_name, (".dynamic", ".gnu.version_r", ".gnu.version", ".dynsym")
         )
@@ -55,6 +64,7 @@ def read(path: Path) -> Binary:
     return Binary(
         needed=tuple(needed),
         search_path=tuple(search_path),
+        own_folder="$ORIGIN",
         versions=versions,
         imports=imports,
         exports=frozenset(exports),

@@ -4,105 +4,102 @@ import os
 import platform
 import re
 import tempfile
-import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mtpfarm import __version__, files
-from mtpfarm.archive import tarball
-from mtpfarm.archive.manifest import MANIFEST, Manifest
-from mtpfarm.archive.report import Check, Fault, Report, Status, Verdict, not_run, outcome
-from mtpfarm.errors import ArchiveError, ServerStartError, UsageError
+from mtpfarm import __version__, files, machine
+from mtpfarm.archive.manifest import Manifest
+from mtpfarm.archive.report import (
+    Check,
+    Device,
+    Fault,
+    Level,
+    Report,
+    Status,
+    Verdict,
+    not_run,
+    outcome,
+)
+from mtpfarm.errors import ServerStartError, UsageError
 from mtpfarm.events import Reporter
-from mtpfarm.verify import audit, cpp_tests, server, web_ui
+from mtpfarm.verify import audit, cpp_tests, device, https, portability, server, web_ui
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes import catalogue, compared
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
+from mtpfarm.verify.unpacked import SERVER, Unpacked, is_archive, unpack
 
-SERVER = "llama-server"
 BASIC = frozenset({Tier.BASIC})
 FULL = frozenset(Tier)
 _MOST_SERVERS = 4
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Unpacked:
-    program: Path
-    manifest: Manifest | None = None
-    tests: Path | None = None
-
-
 def verify(
-    path: Path, reporter: Reporter, *, tiers: Collection[Tier] = BASIC, model: Path | None = None
+    path: Path,
+    reporter: Reporter,
+    *,
+    tiers: Collection[Tier] = BASIC,
+    model: Path | None = None,
+    on_device: bool = False,
 ) -> Report:
     path = path.absolute()
     if not path.exists():
         raise UsageError(f"{path} does not exist. Give an archive, a folder or a {SERVER}.")
     if model:
         compared.require_mtp_model(model)
-    is_archive = path.is_file() and path.name.endswith((tarball.SUFFIX, ".tgz"))
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         scratch = Path(name)
-        unpacked = _open(path, scratch, is_archive)
+        unpacked = unpack(path, scratch)
         run = _Run(unpacked, Subject(unpacked.program, models.Aviary(scratch)), reporter)
-        verdict = run.checks_to_verdict(tiers, model)
+        verdict = run.checks_to_verdict(tiers, model, on_device)
     return Report(
         subject=path.name,
-        sha256=files.sha256_of(path) if is_archive else None,
+        sha256=files.sha256_of(path) if is_archive(path) else None,
         build_string=run.build_string,
         verdict=verdict,
         host=f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         finished=datetime.now(UTC).replace(microsecond=0),
         mtpfarm=__version__,
         checks=tuple(run.checks),
-    )
-
-
-def _open(path: Path, scratch: Path, is_archive: bool) -> _Unpacked:
-    if path.is_file() and not is_archive:
-        if zipfile.is_zipfile(path) and not files.is_elf(path.resolve()):
-            raise UsageError(f"{path.name} is a zip. Unpack it, and give the folder.")
-        return _Unpacked(program=path)
-    folder = tarball.unpack(path, scratch / "archive") if is_archive else path
-    candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
-    program = next(filter(Path.is_file, candidates), None)
-    if program is None:
-        raise UsageError(f"{path} holds no {SERVER}.")
-    if program.parent != folder or not (folder / MANIFEST).is_file():
-        return _Unpacked(program=program)
-    try:
-        manifest = Manifest.read(folder / MANIFEST)
-    except ArchiveError as error:
-        raise ArchiveError(f"{error}\nTo test the server alone, give its own path.") from error
-    bundle = tarball.tests_beside(path)
-    return _Unpacked(
-        program=program,
-        manifest=manifest,
-        tests=tarball.unpack(bundle, scratch / "tests") if is_archive and bundle.exists() else None,
+        level=run.level,
+        device=run.device,
     )
 
 
 class _Run:
-    def __init__(self, unpacked: _Unpacked, subject: Subject, reporter: Reporter) -> None:
+    def __init__(self, unpacked: Unpacked, subject: Subject, reporter: Reporter) -> None:
         self._unpacked = unpacked
         self._subject = subject
         self._reporter = reporter
         self.checks: list[Check] = []
         self.build_string: str | None = None
+        self.level: Level | None = None
+        self.device: Device | None = None
 
-    def checks_to_verdict(self, tiers: Collection[Tier], model: Path | None) -> Verdict:
-        manifest = self._unpacked.manifest
+    def checks_to_verdict(
+        self, tiers: Collection[Tier], model: Path | None, on_device: bool
+    ) -> Verdict:
+        unpacked, manifest = self._unpacked, self._unpacked.manifest
         if manifest:
             with self._reporter.step("audit"):
-                self.checks += audit.audit(self._unpacked.program.parent, manifest)
+                self.checks += audit.audit(unpacked.folder, manifest, unpacked.packed)
+            self.level = Level.AUDITED
         if obstacle := self._start():
             return obstacle
-        self._routes(catalogue.ROUTES, tiers, manifest.known_limits if manifest else {})
+        if on_device:
+            if not self._on_the_device():
+                return Verdict.FAILED
+        elif manifest and manifest.gpu:
+            self.checks.append(not_run(device.GROUP, device.LISTED, "`verify --device` runs it"))
+        else:
+            self.level = Level.HARDWARE
+            self.device = Device(name=machine.processor(), driver=machine.system())
+
+        limits = manifest.known_limits if manifest else {}
+        self._routes("routes", self._subject, catalogue.ROUTES, tiers, limits)
         if model:
-            self._routes(compared.routes_on(model.absolute()), FULL, {})
+            self._routes("routes", self._subject, compared.routes_on(model.absolute()), FULL, {})
         if manifest:
             self._archive_checks(manifest)
 
@@ -133,19 +130,43 @@ class _Run:
         self.checks.append(outcome("server", "starts with MTP", problems, self.build_string or ""))
         return obstacle
 
+    def _on_the_device(self) -> bool:
+        """False if there is no device that holds a model."""
+        with self._reporter.step(device.GROUP) as progress:
+            listed, found = device.find(self._unpacked)
+            self.checks.append(listed)
+            if found is None:
+                return False
+            held, named = device.holds_the_model(self._subject, found)
+            self.checks.append(held)
+            if held.status is Status.FAILED:
+                return False
+            for done, name in enumerate(device.OPERATIONS):
+                progress(done, len(device.OPERATIONS))
+                self.checks.append(device.operation(self._unpacked.tests, found, name))
+        routes = catalogue.on_a_device(device.ROUTES_GROUP)
+        self._routes(device.ROUTES_GROUP, found.on(self._subject), routes, BASIC, {})
+        self.level, self.device = found.level, named
+        return True
+
     def _routes(
-        self, routes: Sequence[Route], tiers: Collection[Tier], known_limits: Mapping[str, str]
+        self,
+        title: str,
+        subject: Subject,
+        routes: Sequence[Route],
+        tiers: Collection[Tier],
+        known_limits: Mapping[str, str],
     ) -> None:
         chosen = [route for route in routes if route.tier in tiers]
         done: dict[str, Check] = {}
         pool = ThreadPoolExecutor(min(_MOST_SERVERS, os.cpu_count() or 1))
-        with self._reporter.step("routes") as progress:
+        with self._reporter.step(title) as progress:
             try:
                 # Slow routes stay on this thread, where Ctrl-C stops them at once.
                 quick = [route for route in chosen if route.tier is not Tier.SLOW]
                 slow = [route for route in chosen if route.tier is Tier.SLOW]
                 for run, group in ((pool.map, quick), (map, slow)):
-                    for check in run(lambda route: route.check(self._subject, known_limits), group):
+                    for check in run(lambda route: route.check(subject, known_limits), group):
                         done[check.title] = check
                         progress(len(done), len(chosen))
             finally:
@@ -163,6 +184,9 @@ class _Run:
             self.checks.append(web_ui.check_web_ui(self._subject))
         else:
             self.checks.append(not_run(web_ui.GROUP, web_ui.NAME, "a minimal build has none"))
+        with self._reporter.step(portability.GROUP):
+            self.checks.append(https.check_https(self._subject))
+            self.checks += portability.checks(self._unpacked, manifest, self._subject)
         if self._unpacked.tests is None:
             reason = "there is no test bundle beside the archive"
             self.checks += [
@@ -173,7 +197,6 @@ class _Run:
             self.checks += cpp_tests.run_tests(
                 manifest.tests,
                 programs=self._unpacked.tests,
-                libraries=self._unpacked.program.parent,
                 model=self._subject.aviary.files(models.seeded)["-m"],
                 stock=manifest.stock,
             )

@@ -8,8 +8,9 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import requests
@@ -25,17 +26,32 @@ _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
 _ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Another way to run a server: on a device, in an emulator, under a loader."""
+
+    through: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    """They come last, and so win."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    slowness: float = 1
+    """Multiplies every time limit."""
+
+
+DIRECT = Launch()
+
+
 def environment(home: Path) -> dict[str, str]:
     """The user's settings for llama.cpp, in variables or files, must not change a verdict."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_", "XDG_"))}
     return kept | {"HOME": str(home)}
 
 
-def ask(program: Path, flag: str) -> str:
-    """What the program prints for `--version` or `--help`."""
+def ask(program: Path, flag: str, variables: Mapping[str, str] | None = None) -> str:
+    """What the program prints for a flag such as `--version`."""
     try:
         with tempfile.TemporaryDirectory(prefix="mtpfarm-") as home:
-            env = environment(Path(home))
+            env = environment(Path(home)) | dict(variables or {})
             result = processes.capture([program, flag], timeout=START_SECONDS, env=env)
     except OSError as error:
         raise ServerStartError(f"it cannot be run: {error.strerror}") from error
@@ -57,20 +73,26 @@ def describe_exit(status: int, output: str) -> str:
 
 @contextmanager
 def serving(
-    program: Path, arguments: Sequence[str], *, patience: float = START_SECONDS
+    program: Path,
+    arguments: Sequence[str],
+    *,
+    patience: float = START_SECONDS,
+    launch: Launch = DIRECT,
 ) -> Iterator[Client]:
+    patience *= launch.slowness
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, loopback_session() as session:
         folder = Path(name)
         log, port = folder / "server.log", _free_port()
         argv: processes.Argv = [
-            *(str(program), "--host", "127.0.0.1", "--port", str(port)),
-            *("--slot-save-path", str(folder), *arguments),
+            *(*launch.through, str(program), "--host", "127.0.0.1", "--port", str(port)),
+            *("--slot-save-path", str(folder), *arguments, *launch.arguments),
         ]
+        env = environment(folder) | dict(launch.variables)
         with (
             log.open("wb") as output,
-            processes.running(argv, output=output, cwd=folder, env=environment(folder)) as process,
+            processes.running(argv, output=output, cwd=folder, env=env) as process,
         ):
-            client = Client(f"http://127.0.0.1:{port}", folder, log)
+            client = Client(f"http://127.0.0.1:{port}", folder, log, slowness=launch.slowness)
             deadline = time.monotonic() + patience
             while not _is_healthy(session, client.url):
                 if process.poll() is not None:

@@ -8,7 +8,6 @@ from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.client import ReplyError, loopback_session
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Subject
-from mtpfarm.verify.server import serving
 
 GROUP, NAME = "archive", "web UI"
 _ASSET = re.compile(r"""["'](\.?/?[\w./-]+\.(?:js|css))(?:\?[^"']*)?["']""")
@@ -17,7 +16,7 @@ _ASSET = re.compile(r"""["'](\.?/?[\w./-]+\.(?:js|css))(?:\?[^"']*)?["']""")
 def check_web_ui(subject: Subject) -> Check:
     arguments = [*subject.aviary.arguments(models.hybrid), *CANARY_ARGUMENTS]
     try:
-        with serving(subject.program, arguments) as server:
+        with subject.serving(arguments) as server:
             problems, assets = page_problems(server.url + "/")
     except (ServerStartError, ReplyError) as error:
         problems, assets = [f"the server failed: {error}"], 0

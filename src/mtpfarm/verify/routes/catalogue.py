@@ -73,6 +73,11 @@ _OTHER_MODELS = [
     _image_route("one token", side=1, after_image="n"),
 ]
 
+
+def on_a_device(group: str) -> list[Route]:
+    return _basic_routes(group, tier=Tier.BASIC)
+
+
 ROUTES = [
     *_basic_routes(BASIC_GROUP, tier=Tier.BASIC),
     Route("requests", "slot erase", Script(harder.slot_erase)),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -11,7 +12,7 @@ from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.client import REPLY_TOKENS, Client, CrashError, Reply, ReplyError
-from mtpfarm.verify.server import serving
+from mtpfarm.verify.server import DIRECT, Launch, serving
 
 # Later flags win, so a route may override any of these.
 CANARY_ARGUMENTS = (
@@ -98,6 +99,10 @@ class Subject:
 
     program: Path
     aviary: models.Aviary
+    launch: Launch = DIRECT
+
+    def serving(self, arguments: Sequence[str]) -> AbstractContextManager[Client]:
+        return serving(self.program, arguments, launch=self.launch)
 
 
 class Tier(Enum):
@@ -158,7 +163,7 @@ class Script:
 
     def __call__(self, subject: Subject) -> Outcome:
         arguments = [*subject.aviary.arguments(self.canary), *CANARY_ARGUMENTS, *self.arguments]
-        with serving(subject.program, arguments) as server:
+        with subject.serving(arguments) as server:
             replies = self.play(replace(server, defaults=self.request, timeout=self.timeout))
         findings = [
             (fault, f"{each.label}: {text}" if len(replies) > 1 else text)

@@ -1,0 +1,40 @@
+"""What this machine has: its processor, its GPUs and their drivers."""
+
+import platform
+import re
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+def _text(path: str) -> str:
+    try:
+        return (ROOT / path).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def processor() -> str:
+    named = re.search(r"^model name\s*: (.+)", _text("proc/cpuinfo"), re.MULTILINE)
+    return named[1] if named else platform.machine()
+
+
+def system() -> str:
+    return f"{platform.system()} {platform.mac_ver()[0] or platform.release()}"
+
+
+def nvidia_driver() -> str | None:
+    found = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)\s", _text("proc/driver/nvidia/version"))
+    return found[1] if found else None
+
+
+def amd_driver() -> str | None:
+    """None where ROCm's device is absent. The driver in the kernel's own tree has no version."""
+    if not (ROOT / "dev/kfd").exists():
+        return None
+    return _text("sys/module/amdgpu/version").strip() or f"of {system()}"
+
+
+def has_vulkan_driver() -> bool:
+    folders = ("usr/share/vulkan/icd.d", "usr/local/share/vulkan/icd.d", "etc/vulkan/icd.d")
+    return any(any((ROOT / folder).glob("*.json")) for folder in folders)

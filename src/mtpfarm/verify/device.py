@@ -1,0 +1,161 @@
+"""Part 2 of the gate: the GPU is there, holds the model, and computes what the CPU does."""
+
+import re
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mtpfarm import machine, processes
+from mtpfarm.archive.manifest import DEVICE_TEST, Gpu
+from mtpfarm.archive.report import Check, Device, Level, not_run, outcome
+from mtpfarm.errors import ServerStartError
+from mtpfarm.verify import server
+from mtpfarm.verify.canary import models
+from mtpfarm.verify.client import ReplyError
+from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Subject
+from mtpfarm.verify.unpacked import Unpacked
+
+GROUP, ROUTES_GROUP = "device", "routes on the device"
+LISTED, MEMORY = "is listed", "holds the model"
+
+_NAME_PREFIXES = {"cuda": "CUDA", "hip": "ROCm", "vulkan": "Vulkan", "metal": "MTL"}
+_LISTED = re.compile(r"^ +(([A-Za-z]+)\d+): (.*) \(\d+ MiB", re.MULTILINE)
+_SOFTWARE = re.compile(r"llvmpipe|lavapipe|swiftshader|paravirtual", re.IGNORECASE)
+# ggml leaves a Vulkan device that is really the CPU out, unless it is named.
+_NAME_SOFTWARE_DEVICE = {"GGML_VK_VISIBLE_DEVICES": "0"}
+_SOFTWARE_SLOWNESS = 30
+_OPERATION_SECONDS = 3600
+
+# The operations of MTP models, each with the cases that a software device finishes in a minute.
+OPERATIONS = {
+    "MUL_MAT": r"type_a=(f32|f16|q8_0|q4_0|q4_K),type_b=f32,m=16,n=(1|9),k=256,bs=\[1,1\]",
+    "MUL_MAT_ID": r"type_a=(f16|q8_0),type_b=f32,n_mats=4,n_used=2,b=0,m=512,n=(1|32),",
+    "FLASH_ATTN_EXT": r"hsk=64,hsv=64,nh=4,nr23=\[1,1\],kv=(113|512),nb=(1|3),.*type_K=f16",
+    "SSM_CONV": "",
+    "GATED_DELTA_NET": r"head_size=(16|32|64),",
+    "L2_NORM": "",
+}
+
+
+@dataclass(frozen=True)
+class Found:
+    handle: str
+    """As `--device` takes it."""
+    description: str
+    variables: dict[str, str]
+
+    @property
+    def is_software(self) -> bool:
+        return bool(self.variables or _SOFTWARE.search(self.description))
+
+    @property
+    def level(self) -> Level:
+        return Level.SOFTWARE if self.is_software else Level.HARDWARE
+
+    def on(self, subject: Subject) -> Subject:
+        launch = server.Launch(
+            arguments=("--device", self.handle, "-ngl", "999"),
+            variables=self.variables,
+            slowness=_SOFTWARE_SLOWNESS if self.is_software else 5,
+        )
+        return replace(subject, launch=launch)
+
+
+def find(unpacked: Unpacked) -> tuple[Check, Found | None]:
+    gpu = unpacked.manifest.gpu if unpacked.manifest else None
+    if unpacked.manifest and not gpu:
+        return outcome(GROUP, LISTED, ["this archive has no GPU backend"], ""), None
+    prefixes = [_NAME_PREFIXES.get(gpu.api)] if gpu else _NAME_PREFIXES.values()
+    for variables in ({}, _NAME_SOFTWARE_DEVICE):
+        try:
+            listing = server.ask(unpacked.program, "--list-devices", variables)
+        except ServerStartError:
+            continue
+        for handle, prefix, description in _LISTED.findall(listing):
+            if prefix in prefixes:
+                found = Found(handle, description, variables)
+                return outcome(GROUP, LISTED, [], f"{handle}: {description}"), found
+    kind = _NAME_PREFIXES.get(gpu.api, gpu.api) if gpu else "GPU"
+    problems = [f"the server lists no {kind} device, and would run on the CPU"]
+    if gpu:
+        problems += _why_not_loaded(unpacked.folder, gpu)
+    return outcome(GROUP, LISTED, problems, ""), None
+
+
+def _why_not_loaded(folder: Path, gpu: Gpu) -> list[str]:
+    """ggml drops a plugin that does not load, and says nothing."""
+    plugin = min(folder.glob(gpu.plugin), default=None)
+    if plugin is None or not shutil.which("ldd"):
+        return []
+    result = processes.capture(["ldd", plugin], timeout=server.START_SECONDS)
+    output = (result.stdout + result.stderr).decode(errors="replace")
+    missing = dict.fromkeys(re.findall(r"([\w.+-]+)'? (?:=> )?not found", output))
+    return (
+        [f"{plugin.name} needs {', '.join(missing)}, which this machine lacks"] if missing else []
+    )
+
+
+def holds_the_model(subject: Subject, found: Found) -> tuple[Check, Device]:
+    """A line that says that layers were offloaded proves nothing. A buffer on the device does."""
+    arguments = [*subject.aviary.arguments(models.hybrid), *CANARY_ARGUMENTS, "-lv", "5"]
+    try:
+        with found.on(subject).serving(arguments) as running:
+            running.complete("abc", 1)
+            log = running.log()
+    except (ServerStartError, ReplyError) as error:
+        log, problems, size = "", [f"the server failed: {error}"], 0.0
+    else:
+        size = buffer_mib(log, found.handle)
+        problems = [] if size else [f"none of the model is in the memory of {found.handle}"]
+    check = outcome(GROUP, MEMORY, problems, f"{size} MiB on {found.handle}")
+    return check, Device(name=found.description, driver=_driver(found, log))
+
+
+def buffer_mib(log: str, handle: str) -> float:
+    sizes = re.findall(rf"\b{handle}(?:_Mapped)? model buffer size = +([\d.]+) MiB", log)
+    return max(map(float, sizes), default=0)
+
+
+def _driver(found: Found, log: str) -> str:
+    if named := re.search(rf"= {re.escape(found.description)} \((.*?)\) \| uma", log):
+        return f"driver {named[1]}"
+    if found.handle.startswith(_NAME_PREFIXES["cuda"]) and (version := machine.nvidia_driver()):
+        return f"NVIDIA driver {version}"
+    if found.handle.startswith(_NAME_PREFIXES["hip"]) and (version := machine.amd_driver()):
+        return f"driver amdgpu {version}"
+    return f"the driver of {machine.system()}"
+
+
+def operation(tests: Path | None, found: Found, name: str) -> Check:
+    if tests is None:
+        return not_run(GROUP, name, "there is no test bundle beside the archive")
+    cases = OPERATIONS[name] if found.is_software else ""
+    argv = [str(tests / DEVICE_TEST), "test", "-b", found.handle, "-o", name]
+    env = server.environment(tests) | found.variables
+    started = time.monotonic()
+    try:
+        result = processes.capture(
+            [*argv, "-p", cases] if cases else argv, timeout=_OPERATION_SECONDS, env=env, cwd=tests
+        )
+    except subprocess.TimeoutExpired:
+        return outcome(GROUP, name, [f"it did not end in {_OPERATION_SECONDS} s"], "")
+    except OSError as error:
+        return outcome(GROUP, name, [f"{DEVICE_TEST} cannot be run: {error.strerror}"], "")
+    output = re.sub(r"\x1b\[[\d;]*m", "", (result.stderr + result.stdout).decode(errors="replace"))
+    count = re.search(r"(\d+)/(\d+) tests passed", output)
+    passed, total = map(int, count.groups()) if count else (0, 0)
+    problems = []
+    if passed < total:
+        first = re.search(r"(\w+\(.*\)): .*FAIL", output)
+        problems = [
+            f"{total - passed} of {total} cases fail" + (f", such as {first[1]}" if first else "")
+        ]
+    elif result.returncode:
+        problems = [server.describe_exit(result.returncode, output)]
+    elif not total:
+        problems = ["no case ran on the device"]
+    chosen = f"those that match '{cases}'" if cases else "all that the device supports"
+    check = outcome(GROUP, name, problems, f"{total} cases equal the CPU's result: {chosen}")
+    return check.model_copy(update={"seconds": round(time.monotonic() - started, 2)})

@@ -1,0 +1,96 @@
+"""The server downloads a model over HTTPS, and only from a host that it has reason to trust."""
+
+import ssl
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import trustme
+
+from mtpfarm import processes
+from mtpfarm.archive.report import Check, outcome
+from mtpfarm.verify.canary import models
+from mtpfarm.verify.routes.route import Subject
+from mtpfarm.verify.server import environment
+
+GROUP, NAME = "archive", "HTTPS"
+_SECONDS = 60
+_REFUSAL_SECONDS = 1  # llama.cpp goes on to retry for much longer
+
+
+def check_https(subject: Subject) -> Check:
+    model = subject.aviary.files(models.hybrid)["-m"].read_bytes()
+    authority = trustme.CA()
+    problems = []
+    with _serving(model, authority) as (url, greeted):
+        if _download(subject.program, url, trustme.CA(), greeted) is not None:
+            problems.append("it accepts a certificate that nothing vouches for")
+        if not greeted.is_set():
+            return outcome(GROUP, NAME, ["it never began a TLS handshake: built without TLS?"], "")
+        if sys.platform == "darwin":  # it trusts the keychain alone, which is not ours to change
+            return outcome(GROUP, NAME, problems, "it speaks TLS, and refuses a stranger")
+        if _download(subject.program, url, authority) != model:
+            problems.append("a download from a trusted server fails")
+    return outcome(GROUP, NAME, problems, "it downloads from a trusted server, and no other")
+
+
+def _download(
+    program: Path, url: str, trusted: trustme.CA, give_up_after: threading.Event | None = None
+) -> bytes | None:
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
+        home = Path(name)
+        trusted.cert_pem.write_to_path(home / "ca.pem")
+        env = {k: v for k, v in environment(home).items() if not k.lower().endswith("_proxy")}
+        env["SSL_CERT_FILE"] = str(home / "ca.pem")
+        # The draft model is missing, so the server exits once it has its download.
+        argv: processes.Argv = [
+            *(str(program), "--model-url", url, "-m", str(home / "got.gguf")),
+            *("-md", str(home / "missing.gguf"), "--device", "none"),
+            *("--host", "127.0.0.1", "--port", "0"),
+        ]
+        with processes.running(argv, output=subprocess.DEVNULL, cwd=home, env=env) as process:
+            waited = 0.0
+            while give_up_after and process.poll() is None and waited < _SECONDS:
+                waited += _SECONDS if give_up_after.wait(0.05) else 0.05
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_REFUSAL_SECONDS if give_up_after else _SECONDS)
+        return next((path.read_bytes() for path in home.glob("got.gguf")), None)
+
+
+@contextmanager
+def _serving(content: bytes, authority: trustme.CA) -> Iterator[tuple[str, threading.Event]]:
+    """Yields the address, and an event that a client's first TLS message sets."""
+    greeted = threading.Event()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.sni_callback = lambda *_: greeted.set()
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+
+        def do_GET(self) -> None:
+            self.do_HEAD()
+            self.wfile.write(content)
+
+        def handle(self) -> None:
+            with suppress(OSError):  # a client that distrusts us hangs up
+                super().handle()
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"https://127.0.0.1:{server.server_port}/model.gguf", greeted
+        finally:
+            server.shutdown()

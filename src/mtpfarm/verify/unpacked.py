@@ -1,0 +1,68 @@
+"""From the path that `verify` is given to the server, and what came with it."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtpfarm import files
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import MANIFEST, Manifest
+from mtpfarm.errors import ArchiveError, UsageError
+
+SERVER = "llama-server"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpacked:
+    program: Path
+    manifest: Manifest | None = None
+    tests: Path | None = None
+    """The test bundle, with links to the archive's libraries."""
+    packed: tuple[Path, ...] = ()
+    """The archive and its companion."""
+
+    @property
+    def folder(self) -> Path:
+        return self.program.parent
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and path.name.endswith((tarball.SUFFIX, ".tgz"))
+
+
+def unpack(path: Path, scratch: Path) -> Unpacked:
+    if path.is_file() and not is_archive(path):
+        if zipfile.is_zipfile(path) and not files.is_elf(path.resolve()):
+            raise UsageError(f"{path.name} is a zip. Unpack it, and give the folder.")
+        return Unpacked(program=path)
+    folder = tarball.unpack(path, scratch / "archive") if is_archive(path) else path
+    candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
+    program = next(filter(Path.is_file, candidates), None)
+    if program is None:
+        raise UsageError(f"{path} holds no {SERVER}.")
+    if program.parent != folder or not (folder / MANIFEST).is_file():
+        return Unpacked(program=program)
+    try:
+        manifest = Manifest.read(folder / MANIFEST)
+    except ArchiveError as error:
+        raise ArchiveError(f"{error}\nTo test the server alone, give its own path.") from error
+    if not is_archive(path):
+        return Unpacked(program=program, manifest=manifest)
+
+    packed, tests = [path], None
+    if manifest.companion:
+        companion = tarball.companion_beside(path, manifest.companion.prefix)
+        if companion.exists():
+            tarball.unpack_over(companion, folder, scratch / "companion")
+            packed.append(companion)
+    if tarball.tests_beside(path).exists():
+        tests = tarball.unpack(tarball.tests_beside(path), scratch / "tests")
+        link_libraries(folder, tests)
+    return Unpacked(program=program, manifest=manifest, tests=tests, packed=tuple(packed))
+
+
+def link_libraries(folder: Path, into: Path) -> None:
+    """A program finds its libraries, and ggml its plugins, in the program's own folder."""
+    for library in folder.glob("lib*"):
+        (into / library.name).unlink(missing_ok=True)
+        (into / library.name).symlink_to(library)
