@@ -1,14 +1,8 @@
 # shellcheck shell=bash
-# A private Docker Engine that leaves the host's network alone, and a base image that needs no
+# A private Docker Engine that leaves the host's network alone, and base images that need no
 # image registry. `start_engine` exports what the tests need to find both.
 
 start_engine() {
-  if ! command -v dockerd >/dev/null || ! command -v mmdebstrap >/dev/null; then
-    apt-get update --quiet
-    DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends \
-      docker.io mmdebstrap
-  fi
-
   engine_folder=$(mktemp --directory)
   export DOCKER_HOST="unix://$engine_folder/socket"
   dockerd --host "$DOCKER_HOST" --pidfile "$engine_folder/pid" \
@@ -21,8 +15,17 @@ start_engine() {
     return 1
   fi
 
-  export MTPFARM_TEST_BASE_IMAGE=mtpfarm-test-base
-  mmdebstrap --quiet --variant=apt bookworm - | docker import - "$MTPFARM_TEST_BASE_IMAGE"
+  export MTPFARM_TEST_BASE_IMAGE=mtpfarm-test-base MTPFARM_OLDEST_IMAGE=mtpfarm-test-bullseye
+  base_image bookworm "$MTPFARM_TEST_BASE_IMAGE"
+  base_image bullseye "$MTPFARM_OLDEST_IMAGE"
+}
+
+# base_image SUITE NAME. Like this machine's apt, its own may have to accept an old snapshot.
+base_image() {
+  local check_dates=true
+  eval "$(apt-config shell check_dates Acquire::Check-Valid-Until/b)"
+  mmdebstrap --quiet --variant=apt --aptopt="Acquire::Check-Valid-Until \"$check_dates\"" "$1" - |
+    docker import - "$2"
 }
 
 stop_engine() {

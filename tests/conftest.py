@@ -1,14 +1,17 @@
 import os
+import subprocess
 
 import docker
 import pytest
 from hypothesis import HealthCheck, settings
 
 from mtpfarm import locations
-from mtpfarm.compile.plan import LockedToolchain
+from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.events import Silent
 from mtpfarm.matrix.project import Project, host_platform
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.verify import means
+from tests.support.needs import give_up
 from tests.support.tiny import TinyProject
 
 settings.register_profile(
@@ -71,7 +74,6 @@ def engine():
     try:
         client = docker.from_env(timeout=30)
     except docker.errors.DockerException as error:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(f"no Docker Engine answers: {error}")
     yield client
     client.close()
@@ -80,3 +82,29 @@ def engine():
 @pytest.fixture(scope="session")
 def base_image(engine, real_farm):
     return os.environ.get("MTPFARM_TEST_BASE_IMAGE") or real_farm.project.matrix.base_image
+
+
+@pytest.fixture(scope="session")
+def oldest_image(engine, real_farm):
+    named = real_farm.project.matrix.variants["cpu"].limits.oldest_image
+    if missing := means.missing_image(named):
+        give_up(f"it needs {missing}")
+    return means.oldest_image(named)
+
+
+@pytest.fixture
+def compile_c(gcc_prefix, tmp_path):
+    """Make a small real ELF file in the folder `archive`."""
+    tools = gcc_prefix / "bin"
+    [gcc] = tools.glob("*-linux-gnu-gcc")
+
+    def compile_c(name, source, *flags, rpath="$ORIGIN"):
+        path = tmp_path / "archive" / name
+        path.parent.mkdir(exist_ok=True)
+        argv = [gcc, "-fPIC", "-o", path, "-xc", "-", f"-L{path.parent}", *flags]
+        subprocess.run(argv, input=source, text=True, check=True)
+        change = ["--remove-rpath"] if rpath is None else ["--set-rpath", rpath]
+        subprocess.run([tools / "patchelf", *change, path], check=True)
+        return path
+
+    return compile_c

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtpfarm.archive.manifest import Manifest
-from mtpfarm.archive.report import Report
+from mtpfarm.archive.report import Device, Level, Report, Verdict, not_run, outcome
 from mtpfarm.errors import ArchiveError
 from tests.support.manifests import manifest_of
 
@@ -23,7 +23,8 @@ def test_a_manifest_reads_back_as_written(tmp_path, names):
 @pytest.mark.parametrize(("kind", "name"), [(Manifest, "manifest-1"), (Report, "report-1")])
 def test_a_stored_document_of_each_schema_opens_whole(kind, name):
     path = STORED / f"{name}.json"
-    assert json.loads(kind.read(path).to_json()) == json.loads(path.read_bytes())
+    opened = kind.read(path).model_dump(mode="json", exclude_unset=True)
+    assert opened == json.loads(path.read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,20 @@ def test_a_bad_document_names_its_fault(tmp_path, content, message):
     (tmp_path / "manifest.json").write_text(content)
     with pytest.raises(ArchiveError, match=message):
         Manifest.read(tmp_path / "manifest.json")
+
+
+def test_a_report_keeps_what_an_earlier_pass_of_the_same_bytes_ran():
+    stored = Report.read(STORED / "report-1.json").model_copy(update={"sha256": "a"})
+    card = Device(name="A card", driver="1")
+    on_device = outcome("device", "is listed", [], "found")
+    earlier = stored.model_copy(
+        update={"checks": (on_device,), "level": Level.HARDWARE, "device": card}
+    )
+    checks = (not_run("device", "is listed", "left out"), *stored.checks)
+    later = stored.model_copy(update={"checks": checks, "level": Level.AUDITED})
+
+    merged = later.with_earlier(earlier)
+    assert (merged.level, merged.device, merged.checks[0]) == (Level.HARDWARE, card, on_device)
+    assert len(merged.checks) == len(checks)
+    for change in ({"sha256": "b"}, {"verdict": Verdict.FAILED}):
+        assert later.with_earlier(earlier.model_copy(update=change)) == later

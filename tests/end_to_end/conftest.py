@@ -31,7 +31,8 @@ def build_llama(tmp_path_factory):
     def build(*flags):
         if flags not in done:
             folder = tmp_path_factory.mktemp("build")
-            result = mtpfarm("build", "--executor", "native", *flags, cwd=folder)
+            executor = () if "--executor" in flags else ("--executor", "native")
+            result = mtpfarm("build", *executor, *flags, cwd=folder)
             assert result.returncode in (0, 1), result.stderr
             last_line = (result.stderr if result.returncode else result.stdout).splitlines()[-1]
             archive = folder / last_line.rpartition("dist/: ")[2]

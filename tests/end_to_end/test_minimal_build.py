@@ -1,11 +1,8 @@
 """Real llama.cpp at pin 1.0, fixed and stock, and a server that somebody else built."""
 
 import json
-import ssl
-import subprocess
 
 import pytest
-import trustme
 
 from mtpfarm import locations
 from mtpfarm.compile import locks
@@ -15,7 +12,6 @@ from mtpfarm.matrix.project import host_platform
 from mtpfarm.verify.canary import models
 from tests.support.command import mtpfarm
 from tests.support.reports import STOCK_0_5, STOCK_1_0, titles
-from tests.support.servers import serving
 from tests.support.slot_files import reply_after_restoring
 
 pytestmark = pytest.mark.real
@@ -43,13 +39,16 @@ def test_the_fixed_build_reaches_dist_with_its_report(fixed):
     assert fixed.report["build_string"].endswith("(build 0, commit f5e6915c28f1-mtp-fixed)")
     passed = set(titles(fixed.report, "passed"))
     assert {"C++ tests: test-llama-context", "C++ tests: test-mtp-checkpoint"} <= passed
+    assert {"archive: HTTPS", "portability: oldest glibc"} <= passed
+    assert fixed.report["level"] == "run on hardware"
     assert {"requests: long chat", "archive: web UI"} <= set(titles(fixed.report, "not run"))
 
 
 def test_the_fixed_build_passes_every_route(fixed):
     code, report = verify(fixed.archive, "--full")
     assert (code, titles(report, "failed"), titles(report, "known limit")) == (0, [], [])
-    assert titles(report, "not run") == ["archive: web UI"]
+    left_out = set(titles(report, "not run")) - {"portability: bare container"}
+    assert left_out == {"archive: web UI", "portability: oldest processor"}
     [chat] = [check for check in report["checks"] if check["name"] == "long chat"]
     assert all(26_000 < reply["prompt_tokens"] < 27_000 for reply in chat["replies"])
 
@@ -105,35 +104,6 @@ def test_a_users_model_gets_exact_and_statistical_results(fixed, stock, tmp_path
 
 def test_a_slot_file_of_the_stock_server_still_loads(fixed, stock, tmp_path):
     assert reply_after_restoring(stock, fixed, tmp_path).findings() == []
-
-
-@pytest.mark.parametrize("trusted", [True, False])
-def test_https_downloads_check_the_certificate(fixed, tmp_path, trusted):
-    model = models.Aviary(tmp_path).files(models.hybrid)["-m"].read_bytes()
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
-    # The draft model is missing, so the server exits once it has its download.
-    argv = [fixed.unpack(tmp_path / "out") / "llama-server", "-m", tmp_path / "got.gguf"]
-    argv += ["-md", tmp_path / "missing.gguf", "--host", "127.0.0.1", "--port", "0"]
-    env = {"HOME": str(tmp_path), "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
-    with serving({"/model.gguf": model}, tls) as port:
-        url = f"https://127.0.0.1:{port}/model.gguf"
-        subprocess.run([*argv, "--model-url", url], env=env, timeout=120, capture_output=True)
-    assert [path.read_bytes() for path in tmp_path.glob("got.gguf")] == [model] * trusted
-
-
-def test_it_runs_under_the_loader_and_libc_of_glibc_2_28(fixed, gcc_prefix, tmp_path):
-    [loader] = gcc_prefix.glob("*/sysroot/lib64/ld-2.28.so")
-    folder = fixed.unpack(tmp_path / "out")
-    # Backends are looked for beside the running program, which is the loader.
-    (folder / loader.name).write_bytes(loader.read_bytes())
-    (folder / loader.name).chmod(0o755)
-    wrapper = tmp_path / "llama-server"
-    start = f'"{folder / loader.name}" --inhibit-cache --library-path "{loader.parent}"'
-    wrapper.write_text(f'#!/bin/sh\nexec {start} "{folder}/llama-server" "$@"\n')
-    wrapper.chmod(0o755)
-    assert verify(wrapper)[0] == 0
 
 
 def test_conda_forges_build_9222_fails_its_six(real_farm):

@@ -5,8 +5,10 @@ import yaml
 
 from mtpfarm import files, locations
 from mtpfarm.archive.manifest import Manifest
+from mtpfarm.verify import means
 from mtpfarm.verify.canary.vocabulary import alphabet
 from tests.support.command import mtpfarm
+from tests.support.needs import program
 from tests.support.reports import STOCK_0_5, titles
 from tests.support.slot_files import reply_after_restoring
 
@@ -16,7 +18,10 @@ TOOLS = {"llama-server", "llama-cli", "llama-bench", "llama-quantize", "libggml-
 
 
 @pytest.mark.parametrize("pin", ["1.0", "0.5"])
-def test_a_release_archive_is_whole_and_passes_every_check(build_llama, tmp_path, pin):
+def test_a_release_archive_is_whole_and_passes_every_check(
+    build_llama, oldest_image, tmp_path, pin
+):
+    program(means.emulator())
     built = build_llama("--pin", pin)
     assert (built.code, built.archive.parent) == (0, built.dist)
     assert {check["status"] for check in built.report["checks"]} == {"passed"}

@@ -60,7 +60,7 @@ def test_an_archive_that_fails_the_gate_leaves_dist_as_it_was(compilable):
     earlier.parent.mkdir()
     earlier.write_text("an earlier archive")
     result = mtpfarm("build", "--minimal", "--executor", "native", cwd=compilable.folder)
-    assert (result.returncode, "audit: 7 of 7 passed" in result.stdout) == (10, True)
+    assert (result.returncode, "audit: 8 of 8 passed" in result.stdout) == (10, True)
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["an earlier archive"]
 
 

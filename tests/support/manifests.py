@@ -1,4 +1,6 @@
 from mtpfarm.archive.manifest import Limits, Manifest, list_files
+from mtpfarm.archive.report import Status
+from mtpfarm.verify.audit import audit
 
 GLIBC = ("libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1")
 
@@ -25,3 +27,9 @@ def manifest_of(folder, glibc="2.28", unpacked_mib=5, **changes):
         "files": list_files(folder),
     }
     return Manifest(**fields | changes)
+
+
+def faults(folder, manifest=None, packed=(), **changes):
+    """What the audit finds, by check."""
+    checks = audit(folder, manifest or manifest_of(folder, **changes), packed)
+    return {check.name: check.detail for check in checks if check.status is not Status.PASSED}

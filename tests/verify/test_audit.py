@@ -1,12 +1,10 @@
 """Each fault is planted in a small real binary, and must be named."""
 
-import subprocess
-
 import pytest
 
-from mtpfarm.archive.report import Status
-from mtpfarm.verify.audit import audit
-from tests.support.manifests import manifest_of
+from mtpfarm.archive.manifest import Companion, Limits
+from mtpfarm.files import sha256_of
+from tests.support.manifests import GLIBC, faults, manifest_of
 
 pytestmark = pytest.mark.real
 
@@ -15,32 +13,11 @@ PROGRAM = "int answer(void); int main(void) { return answer(); }"
 
 
 @pytest.fixture
-def compile_c(gcc_prefix, tmp_path):
-    tools = gcc_prefix / "bin"
-    [gcc] = tools.glob("*-linux-gnu-gcc")
-
-    def compile_c(name, source, *flags, rpath="$ORIGIN"):
-        path = tmp_path / "archive" / name
-        path.parent.mkdir(exist_ok=True)
-        argv = [gcc, "-fPIC", "-o", path, "-xc", "-", f"-L{path.parent}", *flags]
-        subprocess.run(argv, input=source, text=True, check=True)
-        change = ["--remove-rpath"] if rpath is None else ["--set-rpath", rpath]
-        subprocess.run([tools / "patchelf", *change, path], check=True)
-
-    return compile_c
-
-
-@pytest.fixture
 def folder(compile_c, tmp_path):
     compile_c("libanswer.so.1", LIBRARY, "-shared")
     (tmp_path / "archive/libanswer.so").symlink_to("libanswer.so.1")
     compile_c("program", PROGRAM, "-lanswer")
     return tmp_path / "archive"
-
-
-def faults(folder, manifest=None, **limits):
-    checks = audit(folder, manifest or manifest_of(folder, **limits))
-    return {check.name: check.detail for check in checks if check.status is not Status.PASSED}
 
 
 def test_a_clean_folder_passes(folder):
@@ -108,3 +85,57 @@ def test_several_faults_are_reported_together(folder):
         "links": "dangling points to nothing; escaping points outside the folder",
         "size": "6 MiB is over the budget of 5",
     }
+
+
+def with_host_library(folder, name, prefix):
+    limits = Limits(
+        glibc="2.28", host_libraries=(*GLIBC, name), symbol_prefixes={name: prefix}, unpacked_mib=5
+    )
+    return manifest_of(folder, limits=limits)
+
+
+def test_a_vendors_library_excuses_only_its_own_symbols(folder, compile_c):
+    vendor = compile_c("libvendor.so", "int vkStart(void) { return 0; }", "-shared")
+    source = "int vkStart(void), lost(void); int init(void) { return vkStart() + lost(); }"
+    compile_c("libplugin.so", source, "-shared", "-lvendor")
+    vendor.unlink()
+    manifest = with_host_library(folder, "libvendor.so", "vk")
+    assert faults(folder, manifest) == {"symbols": "libplugin.so has undefined symbols: lost"}
+
+
+def test_a_newer_libstdcxx_than_the_hosts(folder, compile_c, tmp_path):
+    (tmp_path / "map").write_text("GLIBCXX_3.4.30 { global: answer; };")
+    hosts = compile_c("libcxx.so", LIBRARY, "-shared", f"-Wl,--version-script={tmp_path}/map")
+    compile_c("program", PROGRAM, "-lcxx")
+    hosts.unlink()
+    manifest = with_host_library(folder, "libcxx.so", "_Z")
+    assert faults(folder, manifest) == {"glibc": "program needs GLIBCXX_3.4.30"}
+
+
+@pytest.mark.parametrize(("path", "named"), [("/opt/prefix/ssl/certs", 1), ("/etc/ssl/certs", 0)])
+def test_an_openssl_that_trusts_only_its_build_folder(folder, compile_c, path, named):
+    source = f'const char *X509_get_default_cert_dir(void) {{ return "{path}"; }}'
+    compile_c("libcrypto.so", source, "-shared", "-fmerge-all-constants")
+    due = {"trust store": "libcrypto.so does not look in the host's trust store"}
+    assert faults(folder) == (due if named else {})
+
+
+def test_a_companion_is_whole_and_unchanged_or_absent(folder):
+    manifest = manifest_of(folder)
+    for name in ("libblas.so", "terms.txt"):
+        (folder / name).write_bytes(bytes(6 * 2**20))  # outside the size budget
+    held = {name: sha256_of(folder / name) for name in ("libblas.so", "terms.txt")}
+    manifest = manifest.model_copy(update={"companion": Companion(prefix="rt", files=held)})
+    assert faults(folder, manifest) == {}
+    (folder / "libblas.so").write_text("another")
+    (folder / "terms.txt").unlink()
+    due = "libblas.so differs from the manifest; terms.txt is missing"
+    assert faults(folder, manifest) == {"files": due}
+    (folder / "libblas.so").unlink()
+    assert faults(folder, manifest) == {}
+
+
+def test_an_archive_too_large_for_github(folder, tmp_path):
+    with (tmp_path / "big.tar.gz").open("wb") as sparse:
+        sparse.truncate(2**31)
+    assert "big.tar.gz is too large" in faults(folder, packed=[tmp_path / "big.tar.gz"])["size"]

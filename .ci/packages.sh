@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# The Debian packages that the tests use.
+
+install_packages() {
+  local packages=(chromium clang lld minisign mmdebstrap qemu-user mesa-vulkan-drivers)
+  command -v dockerd >/dev/null || packages+=(docker.io)
+  if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
+    apt-get update --quiet
+    DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends \
+      "${packages[@]}"
+  fi
+}

@@ -1,0 +1,36 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.command import mtpfarm
+
+LINUX_VARIANTS = ("cpu", "vulkan", "cuda-12.4", "cuda-13", "rocm")
+
+
+def test_each_linux_variant_has_two_dockerfiles_that_pass_hadolint(tmp_path):
+    assert mtpfarm("render", "--variant", "*", "--out", tmp_path).returncode == 0
+    mtpfarm("render", "--variant", "rocm", "--toolchain", "debian", "--out", tmp_path)
+    dockerfiles = sorted(tmp_path.glob("*/Dockerfile"))
+    due = {
+        f"{name}{kind}" for name in (*LINUX_VARIANTS, "rocm-debian") for kind in ("", "-runtime")
+    }
+    assert {path.parent.name for path in dockerfiles} >= due
+    hadolint = Path(sys.executable).with_name("hadolint")
+    result = subprocess.run([hadolint, *dockerfiles], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "")
+
+
+def test_a_packages_name_stays_text(tiny):
+    def render(name):
+        tiny.data["toolchains"]["rocm"]["packages"] = [name]
+        tiny.save()
+        return mtpfarm("render", "--variant", "rocm", cwd=tiny.folder)
+
+    render("a; touch $HOME")
+    assert "'a; touch $HOME' \\" in (tiny.folder / "rendered/rocm/Dockerfile").read_text()
+    assert "control characters" in render("a\nRUN b").stderr
+
+
+def test_a_variant_of_the_host_has_none():
+    result = mtpfarm("render", "--variant", "metal")
+    assert (result.returncode, "has no Dockerfile" in result.stderr) == (2, True)

@@ -1,0 +1,124 @@
+"""Real builds of the GPU variants. CUDA alone takes an hour on two cores."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import Gpu
+from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm.verify import gpu_code, means
+from mtpfarm.verify.unpacked import unpack
+from tests.support import images
+from tests.support.command import mtpfarm
+from tests.support.needs import give_up
+from tests.support.reports import titles
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture
+def vulkan(build_llama, base_image):
+    return build_llama("--variant", "vulkan", "--executor", "docker", "--base-image", base_image)
+
+
+@pytest.fixture
+def cuda(build_llama):
+    return build_llama("--variant", "cuda-12.4", "--gpu-archs", "86")
+
+
+@pytest.fixture
+def rocm(build_llama, engine):
+    forky = os.environ.get("MTPFARM_TEST_FORKY_IMAGE")
+    flags = ("--variant", "rocm", "--toolchain", "debian", "--gpu-archs", "gfx1201")
+    return build_llama(*flags, "--executor", "docker", *(("--base-image", forky) if forky else ()))
+
+
+def prefix_of(farm, name):
+    environment = LockedToolchain.of(farm.project, name, "linux-x64").environment
+    executor = farm.runner("native").executor
+    executor.prepare(environment)
+    return executor.prefix(environment)
+
+
+@pytest.mark.parametrize("variant", ["vulkan", "cuda", "rocm"])
+def test_part_1_passes_with_no_gpu(request, variant):
+    built = request.getfixturevalue(variant)
+    assert (built.code, built.archive.parent) == (0, built.dist), built.output
+    assert "audit: device code" in titles(built.report, "passed")
+    assert built.report["level"] == "audited"
+
+
+@pytest.mark.parametrize(("variant", "api"), [("cuda", "cuda"), ("rocm", "hip")])
+def test_insisting_on_a_gpu_that_is_absent_fails_and_says_why(request, variant, api):
+    if not means.missing_gpu(api):
+        pytest.skip("this machine has that GPU")
+    result = mtpfarm("verify", request.getfixturevalue(variant).archive, "--device")
+    assert (result.returncode, "would run on the CPU" in result.stderr) == (1, True)
+
+
+def test_vulkan_passes_part_2_and_its_report_keeps_part_1(vulkan):
+    if missing := means.missing_gpu("vulkan"):
+        give_up(f"it needs {missing}")
+    result = mtpfarm("verify", vulkan.archive, "--device", "--save", "--json")
+    assert result.returncode == 0, result.stdout
+    ran = json.loads(result.stdout)
+    assert ran["level"].startswith("run on")
+    assert {"device: MUL_MAT_ID", "routes on the device: slot copy"} <= set(titles(ran, "passed"))
+    assert (vulkan.report["level"], vulkan.report["device"]) == (ran["level"], ran["device"])
+    assert "requests: long chat" in titles(vulkan.report, "passed")
+
+
+def test_the_vulkan_runtime_image_answers_and_finds_lavapipe(vulkan, engine, base_image, tmp_path):
+    name, flags = "vulkan-runtime", ("--variant", "vulkan")
+    image = images.build_image(engine, base_image, tmp_path, name, *flags, holding=[vulkan.archive])
+    with images.healthy_server(engine, image, tmp_path) as container:
+        images.answers_as_a_user(container)
+        named = {"GGML_VK_VISIBLE_DEVICES": "0"}
+        listing = container.exec_run(["llama-server", "--list-devices"], environment=named).output
+    assert b"Vulkan0: llvmpipe" in listing
+
+
+def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tmp_path):
+    unpacked = unpack(cuda.archive, tmp_path)
+    assert unpacked.packed[1] == tarball.companion_beside(cuda.archive, "cudart")
+    assert "NVIDIA" in (unpacked.folder / "licenses/nvidia-cublas.txt").read_text(errors="replace")
+    # NVIDIA's stub stands in for the driver.
+    prefix, glibc = prefix_of(real_farm, "cuda-12.4"), unpacked.tests / "glibc"
+    (glibc / "libcuda.so.1").symlink_to(next(prefix.glob("targets/*/lib/stubs/libcuda.so")))
+    (glibc / "libgcc_s.so.1").symlink_to(prefix / "lib/libgcc_s.so.1")
+    loader = [*glibc.glob("ld-linux-*"), "--inhibit-cache", "--library-path", glibc]
+    env = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_WARN": "1", "LD_BIND_NOW": "1"}
+    argv = [*loader, unpacked.folder / "libggml-cuda.so"]
+    result = subprocess.run(argv, env=env, capture_output=True, text=True)
+    assert f"libcublasLt.so.12 => {unpacked.folder}" in result.stdout
+    assert (result.stderr, "not found" in result.stdout) == ("", False)
+
+
+@pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
+def test_the_audit_reads_all_that_nvcc_writes_for_a_release(real_farm, tmp_path, name):
+    prefix, gpu = prefix_of(real_farm, name), real_farm.project.target(name).gpu
+    (tmp_path / "k.cu").write_text("__global__ void k(int *a) { *a = 1; }")
+    argv = [prefix / "bin/nvcc", "-ccbin", prefix / "bin/x86_64-conda-linux-gnu-g++", "-c", "k.cu"]
+    argv += [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in gpu.native]
+    argv += [f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in gpu.ptx]
+    subprocess.run(argv, cwd=tmp_path, check=True)
+    promised = Gpu(api="cuda", plugin="k.o", archs=gpu.native, ptx=gpu.ptx)
+    assert list(gpu_code.faults(tmp_path, promised)) == []
+    wrong = promised.model_copy(update={"ptx": ("80", *gpu.ptx)})
+    assert list(gpu_code.faults(tmp_path, wrong)) == ["k.o has no PTX for 80"]
+
+
+@pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
+def test_cmake_configures_in_the_cuda_image(real_farm, engine, base_image, tmp_path, name):
+    image = images.build_image(engine, base_image, tmp_path, name, "--variant", name)
+    plan = real_farm.plan(real_farm.project.target(name))
+    real_farm.store.export(plan.tree, tmp_path / "src", "")
+    volumes = [f"{tmp_path / 'src'}:/work/src:ro"]
+    printed = engine.containers.run(
+        image, ["sh", "configure.sh"], volumes=volumes, network_mode="none", remove=True
+    )
+    assert b"Including CUDA backend" in printed
+    assert b"Build files have been written" in printed
