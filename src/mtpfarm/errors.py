@@ -61,3 +61,21 @@ class NoMtpError(FarmError):
 
 class ServerStartError(FarmError):
     exit_code = 11
+
+
+class StoreError(FarmError):
+    """A store is out of reach, refuses us, or does not give back what it was given."""
+
+    exit_code = 12
+
+
+class UntrustedError(FarmError):
+    """A signature or a hash does not match."""
+
+    exit_code = 13
+
+
+class TagTakenError(FarmError):
+    """The tag already stands for other bytes."""
+
+    exit_code = 14

@@ -14,6 +14,7 @@ def mtpfarm(*arguments, cwd=None, **env):
         [*MTPFARM, *map(str, arguments)],
         cwd=cwd,
         env=os.environ | env,
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
     )

@@ -10,5 +10,6 @@ def give_up(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def program(name):
-    return shutil.which(name) or give_up(f"{name} is not installed")
+def program(*names):
+    """The first that is installed."""
+    return next(filter(None, map(shutil.which, names)), None) or give_up(f"it needs {names[0]}")

@@ -1,0 +1,40 @@
+"""From what a user types to a store. Each kind is slow to import."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from mtpfarm.errors import UsageError
+from mtpfarm.stores.base import Source, Store
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def open_store(address: str, *, patient: bool = True) -> Store:
+    if found := re.fullmatch(r"s3://([\w.-]+)(/.*)?", address):
+        from mtpfarm.stores.s3 import S3Store
+
+        return S3Store(found[1], found[2] or "", patient=patient)
+    if found := re.fullmatch(r"github:([\w.-]+/[\w.-]+)", address):
+        from mtpfarm.stores.github import GitHubStore
+
+        return GitHubStore(found[1])
+    # One letter and a colon is a drive.
+    if not address or re.match(r"[A-Za-z][\w+.-]+:", address):
+        raise UsageError(
+            f"'{address.partition(':')[0]}:...' is not a place to write to. "
+            "Give a folder, s3://bucket/prefix or github:owner/repo."
+        )
+    from mtpfarm.stores.folder import FolderStore
+
+    return FolderStore(Path(address).expanduser())
+
+
+def open_source(address: str) -> Source:
+    if not address.startswith(("https://", "http://")):
+        return open_store(address)
+    if address.startswith("http://") and urlsplit(address).hostname not in _LOOPBACK:
+        raise UsageError("Plain http is only for this machine. Give the https address.")
+    from mtpfarm.stores.web import WebSource
+
+    return WebSource(address)

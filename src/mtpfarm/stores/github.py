@@ -1,0 +1,197 @@
+"""GitHub Releases. A shelf is a release, which stays a draft until it is revealed.
+
+Assets have no conditional write, and a published release may be immutable. So documents are
+files on a branch of their own, where a write names the version that it replaces.
+"""
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import requests
+
+from mtpfarm.errors import StoreError
+from mtpfarm.stores import base, web
+from mtpfarm.stores.base import Frontage, MissingError, PassingError, Versioned
+
+BRANCH = "release-index"
+MAX_ASSET_BYTES = 2**31 - 1
+_WITHDRAWN = "Withdrawn: "
+_CONFLICT, _REJECTED = 409, 422
+
+Json = dict[str, Any]
+
+
+class GitHubStore:
+    def __init__(self, repository: str) -> None:
+        self._repository = repository
+        api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+        self._api = f"{api.rstrip('/')}/repos/{repository}"
+        self._releases: dict[str, Json] = {}
+        self._session = requests.Session()
+        self._session.headers.update(
+            {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+        )
+        if token := (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip():
+            self._session.auth = _bearer(token)
+
+    def __str__(self) -> str:
+        return f"github:{self._repository}"
+
+    def _call(
+        self, method: str, path: str, accept: Collection[int] = (), **options: Any
+    ) -> requests.Response:
+        url = path if "://" in path else f"{self._api}/{path}"
+        return base.retried(lambda: web.request(self._session, method, url, accept, **options))
+
+    def _listing(self, path: str) -> Iterator[Json]:
+        url: str | None = f"{path}?per_page=100"
+        while url:
+            page = self._call("GET", url)
+            yield from page.json()
+            url = page.links.get("next", {}).get("url")
+
+    def read(self, name: str) -> Versioned | None:
+        raw = {"Accept": "application/vnd.github.raw+json"}
+        try:
+            content = self._call("GET", f"contents/{name}?ref={BRANCH}", headers=raw).content
+        except MissingError:
+            return None
+        return Versioned(
+            content, hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        )
+
+    def swap(self, name: str, content: bytes, version: str | None) -> bool:
+        message = f"Update {name}"
+        if (
+            version is None
+            and self._call("GET", f"git/ref/heads/{BRANCH}", [404]).status_code == 404
+        ):
+            file = {"path": name, "mode": "100644", "type": "blob", "content": content.decode()}
+            tree = self._call("POST", "git/trees", json={"tree": [file]}).json()["sha"]
+            first = {"message": message, "tree": tree, "parents": []}
+            commit = self._call("POST", "git/commits", json=first).json()["sha"]
+            ref = {"ref": f"refs/heads/{BRANCH}", "sha": commit}
+            return self._call("POST", "git/refs", [_REJECTED], json=ref).ok
+        change = {
+            "message": message,
+            "branch": BRANCH,
+            "content": base64.b64encode(content).decode(),
+        }
+        change |= {"sha": version} if version else {}
+        return self._call("PUT", f"contents/{name}", [_CONFLICT, _REJECTED], json=change).ok
+
+    def _all_of(self, tag: str) -> list[Json]:
+        """Drafts may share a tag, and only the listing has them. The one to use comes first."""
+        found = (release for release in self._listing("releases") if release["tag_name"] == tag)
+        return sorted(found, key=lambda release: (release["draft"], release["id"]))
+
+    def _release(self, tag: str) -> Json:
+        if tag not in self._releases:
+            published = self._call("GET", f"releases/tags/{quote(tag)}", [404])
+            if not (found := [published.json()] if published.ok else self._all_of(tag)):
+                raise MissingError(f"{self} has no release {tag}.")
+            self._releases[tag] = found[0]
+        return self._releases[tag]
+
+    def _assets(self, tag: str) -> dict[str, Json]:
+        listing = self._listing(f"releases/{self._release(tag)['id']}/assets")
+        return {asset["name"]: asset for asset in listing}
+
+    def names(self, shelf: str) -> set[str]:
+        try:
+            assets = self._assets(shelf)
+        except MissingError:
+            return set()
+        return {name for name, asset in assets.items() if asset["state"] == "uploaded"}
+
+    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
+        if (asset := self._assets(shelf).get(name)) is None:
+            raise MissingError(f"Release {shelf} of {self} has no {name}.")
+        binary = {"Accept": "application/octet-stream"}
+        return web.download(self._session, asset["url"], headers=binary)
+
+    def claim(self, shelf: str, name: str, content: bytes) -> bytes:
+        if not self._all_of(shelf):
+            draft = {"tag_name": shelf, "name": shelf, "draft": True}
+            self._call("POST", "releases", json=draft)
+        # A rival, or a retry whose first answer was lost, may have made a second draft.
+        self._releases[shelf], *spare = self._all_of(shelf) or [self._release(shelf)]
+        for draft in spare:
+            self._call("DELETE", f"releases/{draft['id']}", [404])
+
+        def attempt() -> bytes:
+            if name not in self.names(shelf):
+                self._send(shelf, name, content)
+            return base.whole(self.stream(shelf, name), name)
+
+        return base.retried(attempt)
+
+    def upload(self, shelf: str, path: Path) -> None:
+        if path.stat().st_size > MAX_ASSET_BYTES:
+            raise StoreError(f"{path.name} is too large: GitHub takes assets under 2 GiB.")
+
+        def attempt() -> None:
+            with path.open("rb") as file:
+                self._send(shelf, path.name, file)
+
+        base.retried(attempt)
+
+    def remove(self, shelf: str, name: str) -> None:
+        if held := self._assets(shelf).get(name):
+            self._call("DELETE", held["url"], [404])
+
+    def _send(self, tag: str, name: str, body: object) -> None:
+        """One try. A failed upload leaves an empty asset that holds the name."""
+        if held := self._assets(tag).get(name):
+            if held["state"] == "uploaded":
+                return
+            self._call("DELETE", held["url"], [404])
+        url = self._release(tag)["upload_url"].partition("{")[0]
+        kind = {"Content-Type": base.content_type(name)}
+        options: Json = {"params": {"name": name}, "headers": kind, "data": body}
+        response = web.request(self._session, "POST", url, [_REJECTED], **options)
+        if not response.ok:
+            raise PassingError(f"{self} did not take {name}: {response.text[:200]}")
+
+    def discard(self, shelf: str) -> bool:
+        found = self._all_of(shelf)
+        for release in found:
+            self._call("DELETE", f"releases/{release['id']}", [404])
+        self._releases.pop(shelf, None)
+        return bool(found)
+
+    def _change(self, tag: str, **changes: object) -> None:
+        path = f"releases/{self._release(tag)['id']}"
+        self._releases[tag] = self._call("PATCH", path, json={"tag_name": tag, **changes}).json()
+
+    def reveal(self, shelf: str, notes: str) -> None:
+        self._releases.pop(shelf, None)  # a rival may have revealed it, and made it the latest
+        if self._release(shelf)["draft"]:
+            self._change(shelf, draft=False, body=notes, make_latest="false")
+
+    def show(self, frontage: Frontage) -> None:
+        for tag in sorted(frontage.withdrawn):
+            with suppress(MissingError):  # its owner may have deleted it
+                if not self._release(tag)["prerelease"]:
+                    # A prerelease is never the latest.
+                    self._change(tag, prerelease=True, name=_WITHDRAWN + tag, make_latest="false")
+        if frontage.latest:
+            latest = self._call("GET", "releases/latest", [404])
+            if latest.json().get("tag_name") != frontage.latest:
+                self._change(frontage.latest, make_latest="true")
+
+
+def _bearer(token: str) -> Callable[[requests.PreparedRequest], requests.PreparedRequest]:
+    """As `auth`, it wins over a .netrc, and requests drops it on a redirect to another host."""
+
+    def authorised(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {token}"
+        return request
+
+    return authorised

@@ -1,0 +1,77 @@
+"""The GitHub store, against a stand-in. It has never met GitHub."""
+
+import pytest
+
+from mtpfarm.errors import StoreError
+from mtpfarm.stores.address import open_store
+from tests.support.github import PAGE, rate_limited, secondary_limit
+from tests.support.releases import Maintainer
+
+pytestmark = pytest.mark.usefixtures("short_pauses")
+
+
+@pytest.fixture
+def maintainer(tmp_path):
+    maintainer = Maintainer(tmp_path)
+    maintainer.add_required()
+    return maintainer
+
+
+def lost_answer(route):
+    route()
+    return 502, {"message": "Bad Gateway"}
+
+
+def test_a_release_survives_paging_rate_limits_and_failed_uploads(github, maintainer):
+    for number in range(PAGE + 1):
+        github.add_release(tag_name=f"other-{number}", draft=False)
+    github.faults += [
+        ("GET releases", lambda _: rate_limited()),
+        ("POST releases", lost_answer),
+        ("uploads.*vulkan-x64.tar.gz", github.failed_upload),
+        ("uploads.*NOTES", lost_answer),
+        ("uploads.*whl", lambda _: secondary_limit()),
+        ("GET releases/assets", lambda _: (500, {})),
+        ("POST git/refs", lost_answer),
+    ]
+    assert maintainer.publish(github.address)
+    tag = maintainer.target().tag
+    [release] = [each for each in github.releases.values() if each["tag_name"] == tag]
+    assert (github.faults, release["draft"], github.latest) == ([], False, tag)
+    assert "Which file to take" in release["body"]
+    held = {asset["name"]: asset["state"] for asset in github.assets_of(release["id"])}
+    assert held == dict.fromkeys(maintainer.index(github.address).releases[0].files, "uploaded")
+
+
+def test_it_stays_a_draft_while_a_file_is_missing(github, maintainer):
+    github.faults += [("uploads.*minisig", github.failed_upload)] * 6
+    with pytest.raises(StoreError, match=r"502.*Gave up after 6 tries"):
+        maintainer.publish(github.address)
+    assert ([each["draft"] for each in github.releases.values()], github.latest) == ([True], None)
+    github.requests.clear()
+    assert maintainer.publish(github.address)
+    assert sum("uploads" in line for line in github.requests) == 1
+
+
+def test_latest_follows_the_index_and_a_yank_shows(github, maintainer):
+    tags = []
+    for pin, revision in (("1.0", 1), ("1.0", 2), ("0.5", 1)):
+        tags.append(maintainer.add_required(pin, revision))
+        maintainer.publish(github.address, pin)
+    assert github.latest == tags[1]
+    maintainer.publisher(github.address).yank(tags[1], "it crashes")
+    names = [each["name"] for each in github.releases.values()]
+    assert (github.latest, names) == (tags[0], [tags[0], f"Withdrawn: {tags[1]}", tags[2]])
+
+
+def test_a_wrong_token_fails_at_once_and_is_not_shown(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "not-the-token")
+    with pytest.raises(StoreError, match=r"401.*Bad credentials") as raised:
+        open_store(github.address).read("index.json")
+    assert (len(github.requests), "not-the-token" in str(raised.value)) == (1, False)
+
+
+def test_a_long_rate_limit_is_not_waited_out(github):
+    github.faults.append(("GET", lambda _: secondary_limit(3600)))
+    with pytest.raises(StoreError, match="Try again in 60 min"):
+        open_store(github.address).read("index.json")
