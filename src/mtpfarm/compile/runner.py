@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -86,7 +87,7 @@ class Runner:
         """The step's cache entry, after running it and the steps that it needs if there is none."""
         if step.key not in self._entries:
             self._entries[step.key] = self.cache.obtain(
-                step.name, step.key, lambda output, scratch: self._make(step, output, scratch)
+                step.name, step.key, partial(self._make, step), shared=step.sources is not None
             )
         return self._entries[step.key]
 
