@@ -79,6 +79,7 @@ toolchains:
       - &ask-cmake [cmake, --version]
       - [ninja, --version]
     bundle: [libstdc++.so.6, libgcc_s.so.1, libgomp.so.1, libssl.so.3, libcrypto.so.3]
+    ships: [libstdcxx, libgcc, libgomp, openssl]
     licences:
       openssl.txt: openssl/LICENSE.txt
       gcc-runtime-exception.txt: libgcc/gcc-libs/RUNTIME.LIBRARY.EXCEPTION
@@ -101,6 +102,7 @@ toolchains:
     licences:
       vulkan-headers.txt: libvulkan-headers/LICENSES/Apache-2.0.txt
       spirv-headers.txt: spirv-headers/LICENSE
+    ships: [libvulkan-headers, spirv-headers]
     runtime:
       name: Vulkan
       version: "1.2"
@@ -130,6 +132,7 @@ toolchains:
     platforms:
       linux-x64: [cuda-version=12.4, gxx_linux-64=12, sysroot_linux-64=2.28]
     probes: &cuda-probes [*ask-gcc, *ask-cmake]
+    ships: &cuda-libraries [cuda-cudart, libcublas]
     runtime:
       name: CUDA
       version: "12.4"
@@ -155,6 +158,7 @@ toolchains:
     platforms:
       linux-x64: [cuda-version=13.2, gxx_linux-64=14, sysroot_linux-64=2.28]
     probes: *cuda-probes
+    ships: *cuda-libraries
     runtime:
       name: CUDA
       version: "13.2"
@@ -202,6 +206,7 @@ toolchains:
       glibc: "2.43"
       libraries: { libamdhip64.so.6: hip, libhipblas.so.2: hipblas, librocblas.so.4: rocblas }
       blas_kernels: /usr/lib/*/rocblas
+      blas_lacks: [gfx942, gfx1150, gfx1151, gfx1200, gfx1201]
       container: { image: *forky, packages: [libhipblas2], options: *amd-options }
 
   xcode:
@@ -210,6 +215,12 @@ toolchains:
     platforms: { macos-arm64: [] }
     probes: [[clang, --version], *ask-cmake, [node, --version]]
     licences: { openssl.txt: /opt/homebrew/opt/openssl@3/LICENSE.txt }
+
+  # For `lint` and the tests. No archive uses it.
+  development:
+    kind: conda
+    packages: [actionlint, seaweedfs, shellcheck]
+    platforms: { linux-x64: [] }
 
 base_image: debian:12-slim
 
@@ -257,8 +268,8 @@ variants:
   cpu:
     plugins: [cpu]
     platforms:
-      linux-x64: { name: ubuntu-x64 }
-      linux-arm64: { name: ubuntu-arm64, checked: false }
+      linux-x64: { name: ubuntu-x64, release: required, level: hardware }
+      linux-arm64: { name: ubuntu-arm64, checked: false, release: optional, level: hardware }
     limits:
       glibc: "2.28"
       oldest_image: &bullseye debian:11-slim
@@ -282,15 +293,16 @@ variants:
         - SPV_KHR_integer_dot_product
         - SPV_KHR_bfloat16
     platforms:
-      linux-x64: { name: ubuntu-vulkan-x64 }
-      linux-arm64: { name: ubuntu-vulkan-arm64, checked: false }
+      linux-x64: { name: ubuntu-vulkan-x64, release: required, gpu_runner: gpu-vulkan }
+      linux-arm64: { name: ubuntu-vulkan-arm64, checked: false, release: optional }
     limits: { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 250 }
 
   cuda-12.4:
     plugins: [cpu, cuda-12.4]
     gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx] }
     platforms:
-      linux-x64: { name: "ubuntu-cuda-{version}-x64", checked: false }
+      linux-x64:
+        { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
     limits: &cuda-limits
       { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 1600 }
 
@@ -298,7 +310,8 @@ variants:
     plugins: [cpu, cuda-13]
     gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx, 100, 103, 120a, 121a] }
     platforms:
-      linux-x64: { name: "ubuntu-cuda-{version}-x64", checked: false }
+      linux-x64:
+        { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
     limits: *cuda-limits
 
   rocm:
@@ -308,7 +321,8 @@ variants:
       archs:
         [gfx908, gfx90a, gfx942, gfx1030, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
     platforms:
-      linux-x64: { name: "ubuntu-rocm-{version}-x64", checked: false }
+      linux-x64:
+        { name: "ubuntu-rocm-{version}-x64", checked: false, release: optional, gpu_runner: gpu-amd }
     limits: { glibc: "2.28", host_libraries: *glibc, unpacked_mib: 1600 }
 
   metal:
@@ -330,7 +344,7 @@ variants:
         LLAMA_BUILD_SERVER: "ON"
     gpu: { api: metal }
     platforms:
-      macos-arm64: { name: macos-arm64, checked: false }
+      macos-arm64: { name: macos-arm64, checked: false, release: optional, gpu_runner: gpu-apple }
     limits:
       macos: "13.3"
       host_libraries:

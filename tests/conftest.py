@@ -1,4 +1,5 @@
 import os
+import secrets
 import subprocess
 
 import docker
@@ -10,8 +11,11 @@ from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.events import Silent
 from mtpfarm.matrix.project import Project, host_platform
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.pipeline.toolchains import native_prefix
 from mtpfarm.verify import means
+from tests.support.github import GitHubStandIn
 from tests.support.needs import give_up
+from tests.support.s3 import BUCKET, seaweed
 from tests.support.tiny import TinyProject
 
 settings.register_profile(
@@ -25,7 +29,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["MTPFARM_SOURCE"] = "pypi"
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No test may reach the user's accounts, keys or caches.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "MTPFARM_REMOTE", "MTPFARM_SIGNING", "MTPFARM_KEY", "GH_TOKEN")):
+        del os.environ[name]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "GITHUB_API_URL": "http://127.0.0.1:9",
+    "GITHUB_TOKEN": "",
+}
 # Real builds use the user's cache, so that what `build` compiled is not compiled again.
 REAL_CACHE = locations.cache()
 
@@ -58,10 +76,8 @@ def gcc(real_farm):
 
 
 @pytest.fixture(scope="session")
-def gcc_prefix(real_farm, gcc):
-    executor = real_farm.runner("native").executor
-    executor.prepare(gcc)
-    return executor.prefix(gcc)
+def gcc_prefix(real_farm):
+    return native_prefix(real_farm, "gcc")
 
 
 @pytest.fixture(scope="session")
@@ -108,3 +124,40 @@ def compile_c(gcc_prefix, tmp_path):
         return path
 
     return compile_c
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(real_farm, tmp_path_factory):
+    weed = native_prefix(real_farm, "development") / "bin/weed"
+    with seaweed(weed, tmp_path_factory.mktemp("seaweed")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """The address of an empty prefix on a real S3 server."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    return f"s3://{BUCKET}/{secrets.token_hex(4)}/releases"
+
+
+@pytest.fixture
+def github(monkeypatch):
+    with GitHubStandIn() as stand_in:
+        monkeypatch.setenv("GITHUB_API_URL", stand_in.url)
+        monkeypatch.setenv("GITHUB_TOKEN", stand_in.token)
+        yield stand_in
+
+
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.real), "github"])
+def address(request, tmp_path):
+    """Of an empty store of each kind."""
+    if request.param == "s3":
+        return request.getfixturevalue("bucket")
+    if request.param == "github":
+        return request.getfixturevalue("github").address
+    return str(tmp_path / "store")
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("mtpfarm.stores.base.FIRST_PAUSE_SECONDS", 0.01)

@@ -31,3 +31,7 @@ def require_own(path: Path) -> None:
 def cache() -> Path:
     chosen = os.environ.get("MTPFARM_CACHE") or platformdirs.user_cache_dir("mtpfarm")
     return Path(chosen).expanduser().resolve()
+
+
+def installs() -> Path:
+    return platformdirs.user_data_path("mtpfarm")

@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path("/")
 
 
-def _text(path: str) -> str:
+def text(path: str | Path) -> str:
     try:
         return (ROOT / path).read_text(encoding="utf-8", errors="replace")
     except OSError:
@@ -15,7 +15,7 @@ def _text(path: str) -> str:
 
 
 def processor() -> str:
-    named = re.search(r"^model name\s*: (.+)", _text("proc/cpuinfo"), re.MULTILINE)
+    named = re.search(r"^model name\s*: (.+)", text("proc/cpuinfo"), re.MULTILINE)
     return named[1] if named else platform.machine()
 
 
@@ -24,7 +24,7 @@ def system() -> str:
 
 
 def nvidia_driver() -> str | None:
-    found = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)\s", _text("proc/driver/nvidia/version"))
+    found = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)\s", text("proc/driver/nvidia/version"))
     return found[1] if found else None
 
 
@@ -32,7 +32,7 @@ def amd_driver() -> str | None:
     """None where ROCm's device is absent. The driver in the kernel's own tree has no version."""
     if not (ROOT / "dev/kfd").exists():
         return None
-    return _text("sys/module/amdgpu/version").strip() or f"of {system()}"
+    return text("sys/module/amdgpu/version").strip() or f"of {system()}"
 
 
 def has_vulkan_driver() -> bool:

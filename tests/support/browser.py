@@ -9,7 +9,7 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 
 @contextmanager
 def browser_page(**options):
-    executable = program("chromium")
+    executable = program("chromium", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_OFFLINE)
         try:

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtpfarm.archive.manifest import Gpu
+from mtpfarm.archive.report import Status
 from mtpfarm.verify import gpu_code
-from tests.support.manifests import faults
+from mtpfarm.verify.audit import audit as audit_of
+from tests.support.manifests import faults, manifest_of
 
 PTX, NATIVE = 1, 2
 
@@ -89,17 +91,28 @@ def test_cuda_code_equals_the_manifest(audit, content, fault):
 
 
 @pytest.mark.real
+def test_hip_code_covers_each_target(audit):
+    gpu = {"api": "hip", "archs": ("gfx90a", "gfx1201")}
+    assert audit(".hip_fatbin", bundle("gfx90a:xnack-", "gfx1201"), **gpu) is None
+    assert (
+        audit(".hip_fatbin", bundle("gfx90a"), **gpu) == "libgpu.so has no native code for gfx1201"
+    )
+
+
 @pytest.mark.parametrize(
-    ("built", "blas", "fault"),
+    ("has", "declared", "status"),
     [
-        (["gfx90a:xnack-", "gfx1201"], ("gfx90a", "gfx1201"), None),
-        (["gfx90a"], ("gfx90a", "gfx1201"), "libgpu.so has no native code for gfx1201"),
-        (["gfx90a", "gfx1201"], ("gfx90a",), "rocBLAS of ROCm 6.4 has no kernels for gfx1201"),
+        (("gfx90a", "gfx1201"), (), Status.PASSED),
+        (("gfx90a",), (), Status.FAILED),
+        (("gfx90a",), ("gfx1201",), Status.KNOWN_LIMIT),
+        ((), ("gfx1201",), Status.FAILED),
     ],
 )
-def test_hip_code_and_rocblas_cover_each_target(audit, built, blas, fault):
-    gpu = {"archs": ("gfx90a", "gfx1201"), "runtime": "ROCm", "runtime_version": "6.4"}
-    assert audit(".hip_fatbin", bundle(*built), api="hip", blas_archs=blas, **gpu) == fault
+def test_a_target_that_rocblas_lacks_never_passes(tmp_path, has, declared, status):
+    archs = ("gfx90a", "gfx1201")
+    gpu = Gpu(api="hip", plugin="libgpu.so", archs=archs, blas_archs=has, blas_lacks=declared)
+    [check] = [c for c in audit_of(tmp_path, manifest_of(tmp_path, gpu=gpu)) if c.name == "rocBLAS"]
+    assert (check.status, "gfx1201" in check.detail) == (status, status is not Status.PASSED)
 
 
 @pytest.mark.real

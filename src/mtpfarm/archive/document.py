@@ -22,16 +22,20 @@ class Document(Record):
     def read(cls, path: Path) -> Self:
         if path.stat().st_size > MAX_BYTES:
             raise ArchiveError(f"{path.name} is larger than {MAX_BYTES // 2**20} MiB.")
+        return cls.parse(path.read_bytes(), path.name)
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> Self:
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(content)
         except ValidationError as error:
             first = error.errors()[0]
             if first["loc"] == ("schema",):
                 raise ArchiveError(
-                    f"{path.name} has schema {first['input']}. Upgrade mtpfarm to read it."
+                    f"{name} has schema {first['input']}. Upgrade mtpfarm to read it."
                 ) from error
             where = ".".join(map(str, first["loc"])) or "the file"
-            raise ArchiveError(f"{path.name} is damaged: {where}: {first['msg']}") from error
+            raise ArchiveError(f"{name} is damaged: {where}: {first['msg']}") from error
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

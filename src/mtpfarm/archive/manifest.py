@@ -20,6 +20,8 @@ class ToolchainUsed(Record):
     found: dict[str, str]
     """What each tool said of its own version, where the steps ran."""
     image: str | None = None
+    shipped: tuple[str, ...] = ()
+    """The packages whose code is in the archive or its companion."""
 
 
 class Limits(Record):
@@ -44,6 +46,8 @@ class Gpu(Record):
     least_driver: str | None = None
     blas_archs: tuple[str, ...] | None = None
     """The targets that the toolchain's rocBLAS had kernels for."""
+    blas_lacks: tuple[str, ...] = ()
+    """The targets of `archs` that the matrix knows it to lack."""
 
 
 class Companion(Record):

@@ -1,8 +1,12 @@
 """Packing that depends on content alone, and unpacking that stays inside its folder."""
 
 import gzip
+import hashlib
+import io
 import tarfile
 import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from mtpfarm.errors import ArchiveError
@@ -12,6 +16,7 @@ MAX_BYTES = 8 * 2**30
 MAX_FILES = 20_000
 MAX_PACKED_BYTES = 2**31 - 1
 """GitHub takes no larger release asset."""
+_MAX_READ = 16 * 2**20
 
 
 def companion_beside(archive: Path, prefix: str) -> Path:
@@ -26,11 +31,13 @@ def report_beside(archive: Path) -> Path:
     return archive.with_name(f"{archive.name.removesuffix(SUFFIX)}.report.json")
 
 
-def pack(folder: Path, top: str, archive: Path) -> None:
+def pack(folder: Path, top: str, archive: Path, effort: int = 6) -> None:
     """Write the content of `folder` as the one folder `top`, in order of name."""
     with (
         archive.open("wb") as file,
-        gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as zipped,
+        gzip.GzipFile(
+            filename="", mode="wb", compresslevel=effort, fileobj=file, mtime=0
+        ) as zipped,
         tarfile.open(fileobj=zipped, mode="w", format=tarfile.GNU_FORMAT) as tar,
     ):
         tar.add(folder, arcname=top, filter=_anonymous)
@@ -56,24 +63,55 @@ def unpack_over(archive: Path, folder: Path, scratch: Path) -> None:
 def unpack(archive: Path, into: Path) -> Path:
     """Unpack, and return the archive's one top folder, or `into` if it has no such folder."""
     into.mkdir(parents=True, exist_ok=True)
-    size = 0
+    with _opened(archive) as tar:
+        for member in _members(tar, archive):
+            tar.extract(member, into, filter="data")
+    entries = list(into.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else into
+
+
+def read(archive: Path, names: Collection[str]) -> dict[str, bytes]:
+    """Those of some small files that it has, by their path below its top folder."""
+    with _opened(archive) as tar:
+        return {name: file.read(_MAX_READ) for name, file in _files(tar, archive) if name in names}
+
+
+def hashes(archive: Path) -> dict[str, str]:
+    """The SHA-256 of each file, by its path below the top folder."""
+    with _opened(archive) as tar:
+        return {
+            name: hashlib.file_digest(file, "sha256").hexdigest()
+            for name, file in _files(tar, archive)
+        }
+
+
+@contextmanager
+def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
     try:
         with gzip.open(archive) as zipped, tarfile.open(fileobj=zipped, mode="r:") as tar:
-            for count, member in enumerate(tar, start=1):
-                size += member.size
-                if count > MAX_FILES or size > MAX_BYTES:
-                    raise ArchiveError(
-                        f"{archive.name} holds more than {MAX_FILES} files "
-                        f"or {MAX_BYTES // 2**30} GiB."
-                    )
-                name = PurePosixPath(member.name)
-                if name.is_absolute() or ".." in name.parts:
-                    raise ArchiveError(f"{archive.name} is unsafe: {name} leaves the folder.")
-                tar.extract(member, into, filter="data")
+            yield tar
             zipped.read(2**20)  # through tar's padding, to gzip's checksum
     except tarfile.FilterError as error:
         raise ArchiveError(f"{archive.name} is unsafe: {error}.") from error
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError) as error:
         raise ArchiveError(f"{archive.name} is not a whole .tar.gz: {error}.") from error
-    entries = list(into.iterdir())
-    return entries[0] if len(entries) == 1 and entries[0].is_dir() else into
+
+
+def _members(tar: tarfile.TarFile, archive: Path) -> Iterator[tarfile.TarInfo]:
+    size = 0
+    for count, member in enumerate(tar, start=1):
+        size += member.size
+        if count > MAX_FILES or size > MAX_BYTES:
+            raise ArchiveError(
+                f"{archive.name} holds more than {MAX_FILES} files or {MAX_BYTES // 2**30} GiB."
+            )
+        name = PurePosixPath(member.name)
+        if name.is_absolute() or ".." in name.parts:
+            raise ArchiveError(f"{archive.name} is unsafe: {name} leaves the folder.")
+        yield member
+
+
+def _files(tar: tarfile.TarFile, archive: Path) -> Iterator[tuple[str, io.BufferedReader]]:
+    for member in _members(tar, archive):
+        if member.isfile():
+            yield member.name.partition("/")[2], tarfile.ExFileObject(tar, member)

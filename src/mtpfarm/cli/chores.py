@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from invoke import Context
 
 from mtpfarm import locations
+from mtpfarm.cli.options import open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.errors import CheckFailedError, UsageError
 
-_LINTERS = {
+_PYTHON_LINTERS = {
     "ruff check": ("-m", "ruff", "check", "."),
     "ruff format": ("-m", "ruff", "format", "--check", "."),
     "mypy": ("-m", "mypy"),
@@ -17,8 +20,8 @@ _LINTERS = {
 }
 
 
-def _python(*arguments: str) -> bool:
-    with subprocess.Popen([sys.executable, *arguments], cwd=locations.checkout()) as process:
+def _run(*argv: str | Path) -> bool:
+    with subprocess.Popen(argv, cwd=locations.checkout()) as process:
         try:
             return process.wait() == 0
         except KeyboardInterrupt:
@@ -42,12 +45,22 @@ def test(_: Context, quick: bool = False, full: bool = False) -> None:
             "--numprocesses=auto",
             "--maxprocesses=4",
         ]
-    if not _python("-m", "pytest", *([] if full else selection)):
+    if not _run(sys.executable, "-m", "pytest", *([] if full else selection)):
         raise CheckFailedError("Tests failed.")
 
 
 @task()
 def lint(_: Context) -> None:
-    """Run ruff, mypy and import-linter."""
-    if failed := [name for name, arguments in _LINTERS.items() if not _python(*arguments)]:
+    """Run ruff, mypy, import-linter, actionlint and zizmor."""
+    from mtpfarm.pipeline.toolchains import native_prefix
+
+    tools = (
+        native_prefix(open_farm(str(locations.defaults() / "matrix.yaml")), "development") / "bin"
+    )
+    linters: dict[str, Sequence[str | Path]] = {
+        **{name: (sys.executable, *arguments) for name, arguments in _PYTHON_LINTERS.items()},
+        "actionlint": (tools / "actionlint", "-shellcheck", tools / "shellcheck"),
+        "zizmor": (Path(sys.executable).with_name("zizmor"), "--offline", "--quiet", "."),
+    }
+    if failed := [name for name, argv in linters.items() if not _run(*argv)]:
         raise CheckFailedError(f"Failed: {', '.join(failed)}.")

@@ -6,7 +6,7 @@ from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
 from mtpfarm import __version__, locations
-from mtpfarm.cli import building, chores, patching, proving
+from mtpfarm.cli import building, chores, patching, proving, releasing
 from mtpfarm.errors import UsageError
 
 
@@ -19,6 +19,13 @@ def collection() -> Collection:
         building.schema,
         proving.verify,
         proving.mutants,
+        releasing.tag_,
+        releasing.plan,
+        releasing.publish,
+        releasing.yank,
+        releasing.keygen,
+        releasing.wheel,
+        releasing.install,
         patches=Collection(patching.check, patching.edit, patching.save, patching.add),
     )
     if locations.checkout():

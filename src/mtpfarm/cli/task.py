@@ -25,6 +25,8 @@ _SHARED_HELP = {
     "json": "Write JSON alone to stdout.",
 }
 
+_REPEATABLE = list[str] | None
+
 Body = Callable[..., None]
 
 
@@ -47,7 +49,7 @@ def task(name: str | None = None, **help_texts: str) -> Callable[[Body], invoke.
             run,
             name=name,
             help=shared | help_texts,
-            iterable=[key for key in ("variant", "only") if key in parameters],
+            iterable=[key for key, each in parameters.items() if each.annotation == _REPEATABLE],
             auto_shortflags=False,
         )
 

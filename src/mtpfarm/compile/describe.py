@@ -51,6 +51,7 @@ def manifest(plan: Plan, entries: Mapping[str, Path]) -> Manifest:
                 packages={p.name: f"{p.version} {p.build}" for p in (*each.beside, *each.packages)},
                 found=found[name],
                 image=each.row.image,
+                shipped=each.row.ships,
             )
             for name, each in plan.toolchains.items()
         },
@@ -91,4 +92,5 @@ def _gpu(target: Target, blas_archs: tuple[str, ...] | None) -> Gpu | None:
         runtime_version=target.runtime.version,
         least_driver=target.runtime.least_driver,
         blas_archs=blas_archs,
+        blas_lacks=tuple(arch for arch in gpu.native if arch in target.runtime.blas_lacks),
     )

@@ -40,6 +40,10 @@ def lock_name(toolchain: str) -> str:
     return f"locks/{toolchain}.lock"
 
 
+def specs_of(toolchain: Toolchain, platform: Platform) -> tuple[str, ...]:
+    return toolchain.packages_on(platform)
+
+
 def read_lock(path: Path) -> dict[Platform, LockedPlatform]:
     return YamlFile(path).parse(Lock).platforms if path.exists() else {}
 
@@ -62,7 +66,7 @@ def row_for(project: Project, name: str, platform: Platform) -> Toolchain:
 def locked_packages(project: Project, name: str, platform: Platform) -> tuple[LockedPackage, ...]:
     toolchain = row_for(project, name, platform)
     locked = read_lock(project.find(lock_name(name))).get(platform)
-    if locked is None or locked.specs != toolchain.packages_on(platform):
+    if locked is None or locked.specs != specs_of(toolchain, platform):
         raise UsageError(
             f"Toolchain '{name}' has no lock for {platform} that matches the matrix. "
             f"Run `lock --toolchain {name}`."

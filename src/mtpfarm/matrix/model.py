@@ -105,7 +105,19 @@ class VariantPlatform(Entry):
     name: Annotated[str, text(r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]|\{version\})*$", "ubuntu-x64")]
     """As upstream spells it in an archive's name. {version} is that of the GPU's runtime."""
     checked: bool = True
-    """False where the project has never built it."""
+    """False where the project has never built it in its release form."""
+    release: Literal["required", "optional", "never"] | None = None
+    """Default: required if it is checked, else optional."""
+    level: Literal["audited", "software", "hardware"] = "audited"
+    """The least level of proof that its report must have, to be released."""
+    runner: Name | None = None
+    """The label of the runner that builds it. Default: a hosted one of its platform."""
+    gpu_runner: Name | None = None
+    """The label of the runner that tests it on a GPU."""
+
+    @property
+    def standing(self) -> str:
+        return self.release or ("required" if self.checked else "optional")
 
 
 class VariantLimits(Entry):

@@ -11,10 +11,10 @@ from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.model import Gpu, Matrix, Pin, Series
-from mtpfarm.matrix.target import Target, release_tag
+from mtpfarm.matrix.target import FIXED_SUFFIX, Target, release_tag, stamp
 from mtpfarm.matrix.yaml_file import YamlFile, suggestion
 
-__all__ = ["Project", "Target", "host_platform", "release_tag"]
+__all__ = ["FIXED_SUFFIX", "Project", "Target", "host_platform", "release_tag", "stamp"]
 
 DEFAULT_VARIANT = "cpu"
 _SPELLINGS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "darwin": "macos"}

@@ -54,6 +54,8 @@ class Runtime(Entry):
     """The vendor's libraries that the plugin may need, each with how its symbols begin."""
     blas_kernels: str | None = None
     """The folder, or a glob for it, where its rocBLAS keeps a file for each target."""
+    blas_lacks: tuple[Name, ...] = ()
+    """Targets that its rocBLAS is known to lack. The audit gives each as a known limit."""
     companion: Companion | None = None
     container: Container = Container()
 
@@ -79,6 +81,8 @@ class Toolchain(Entry):
     """Libraries that ship in the archive, under a private name."""
     licences: dict[Name, LicencePath] = {}
     """By name in the archive: a conda package and a path among its licences, or a whole path."""
+    ships: tuple[Name, ...] = ()
+    """Its packages whose code is in the archive or the companion, for the SBOM."""
     runtime: Runtime = Runtime()
 
     @model_validator(mode="after")

@@ -45,13 +45,15 @@ def entries(farm: Farm, plan: Plan, only: str | None = None) -> dict[str, Path]:
 
 
 def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
-    """Run one step and those that it needs. Returns its output."""
+    """Run one step and those that it needs, and share them. Returns its output."""
     plan = farm.plan(target)
     entry = entries(farm, plan, name)[name]
     if name == package.NAME:
         package.archive(plan, runner)
     else:
-        runner.output(next(step for step in plan.steps if step.name == name))
+        step = next(step for step in plan.steps if step.name == name)
+        for each in (*(needed for needed, _ in step.needs.values()), step):
+            farm.cache.share(runner.output(each))
     return entry
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mtpfarm import locations
-from mtpfarm.compile import plan
+from mtpfarm.compile import plan, remote
 from mtpfarm.compile.cache import StepCache
 from mtpfarm.compile.runner import Runner
 from mtpfarm.errors import UsageError
@@ -31,7 +31,7 @@ class Farm:
 
     @cached_property
     def cache(self) -> StepCache:
-        return StepCache(self.cache_folder, self.reporter)
+        return StepCache(self.cache_folder, self.reporter, remote.from_environment(self.reporter))
 
     def fetch(self, pin: Pin) -> None:
         self.store.fetch(pin, self.project.matrix.upstream)

@@ -1,12 +1,14 @@
-"""Jobs on toolchains: lock them, and render their Dockerfiles."""
+"""Jobs on toolchains: lock them, install one, and render their Dockerfiles."""
 
 from pathlib import Path
 
 from mtpfarm import files, locations
 from mtpfarm.compile import images, locks, plan
+from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.errors import ToolchainError, UsageError
 from mtpfarm.executors import dockerfile
-from mtpfarm.matrix.project import Target
+from mtpfarm.executors.native import NativeExecutor
+from mtpfarm.matrix.project import Target, host_platform
 from mtpfarm.matrix.yaml_file import suggestion
 from mtpfarm.pipeline.farm import Farm
 
@@ -30,7 +32,7 @@ def lock(farm: Farm, only: str | None) -> None:
         for platform in toolchains[name].platforms:
             try:
                 with farm.reporter.step(f"lock {name} for {platform}"):
-                    specs = toolchains[name].packages_on(platform)
+                    specs = locks.specs_of(toolchains[name], platform)
                     locked[platform] = solve(specs, platform, farm.cache_folder)
             except ToolchainError as error:
                 failures.append(f"Cannot lock {name} for {platform}: {error}")
@@ -40,6 +42,18 @@ def lock(farm: Farm, only: str | None) -> None:
             locks.write_lock(path, locked)
     if failures:
         raise ToolchainError("\n".join(failures))
+
+
+def native_prefix(farm: Farm, name: str) -> Path:
+    """Install a conda toolchain on this machine, unless it is there."""
+    row = farm.project.matrix.toolchains[name]
+    platform = next((each for each in row.platforms if each == host_platform()), None)
+    if platform is None:
+        raise UsageError(f"Toolchain '{name}' lacks {host_platform()} under `platforms`.")
+    environment = LockedToolchain.of(farm.project, name, platform).environment
+    executor = NativeExecutor(farm.cache_folder, farm.reporter)
+    executor.prepare(environment)
+    return executor.prefix(environment)
 
 
 def with_dockerfiles(farm: Farm, variants: list[str]) -> list[str]:

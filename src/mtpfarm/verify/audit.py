@@ -40,7 +40,10 @@ def audit(folder: Path, manifest: Manifest, packed: Sequence[Path] = ()) -> list
         found["macOS"] = (_macos_faults(binaries, limits.macos), f"needs {limits.macos} at most")
     if gpu:
         found["device code"] = (gpu_code.faults(folder, gpu), gpu_code.summary(gpu))
-    return [outcome(GROUP, name, list(faults), ok) for name, (faults, ok) in found.items()]
+    checks = [outcome(GROUP, name, list(faults), ok) for name, (faults, ok) in found.items()]
+    if gpu and gpu.blas_archs is not None:
+        checks.append(gpu_code.blas_check(GROUP, gpu))
+    return checks
 
 
 def _read_binaries(folder: Path) -> tuple[dict[str, Binary], list[str]]:

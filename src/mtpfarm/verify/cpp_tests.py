@@ -10,6 +10,7 @@ from mtpfarm import processes
 from mtpfarm.archive.manifest import CppTest
 from mtpfarm.archive.report import Check, not_run, outcome
 from mtpfarm.verify.server import describe_exit, environment
+from mtpfarm.verify.unpacked import link_libraries
 
 GROUP = "C++ tests"
 _TIMEOUT = 900
@@ -21,8 +22,11 @@ _COUNT = re.compile(r"^\d+ passed.*", re.MULTILINE)
 _FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
 
 
-def run_tests(tests: Sequence[CppTest], *, programs: Path, model: Path, stock: bool) -> list[Check]:
+def run_tests(
+    tests: Sequence[CppTest], *, programs: Path, libraries: Path, model: Path, stock: bool
+) -> list[Check]:
     """`programs` is the unpacked bundle, which is ours to add to."""
+    link_libraries(libraries, programs)
     scratch = programs / "scratch"
     scratch.mkdir()
     checks = []

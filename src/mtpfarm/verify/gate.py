@@ -197,6 +197,7 @@ class _Run:
             self.checks += cpp_tests.run_tests(
                 manifest.tests,
                 programs=self._unpacked.tests,
+                libraries=self._unpacked.folder,
                 model=self._subject.aviary.files(models.seeded)["-m"],
                 stock=manifest.stock,
             )

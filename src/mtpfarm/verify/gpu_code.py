@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mtpfarm.archive.manifest import Gpu
+from mtpfarm.archive.report import Check, Status, outcome
 from mtpfarm.verify import elf, macho
 from mtpfarm.verify.binary import DamagedError
 
@@ -29,9 +30,17 @@ def faults(folder: Path, gpu: Gpu) -> Iterator[str]:
         yield f"{plugin.name} has damaged device code"
     except KeyError:
         yield f"this mtpfarm cannot read code for {gpu.api}. Upgrade it"
-    for arch in gpu.archs if gpu.blas_archs is not None else ():
-        if arch not in (gpu.blas_archs or ()):
-            yield f"rocBLAS of {gpu.runtime} {gpu.runtime_version} has no kernels for {arch}"
+
+
+def blas_check(group: str, gpu: Gpu) -> Check:
+    """Without its kernels, the server aborts on that card when it first multiplies with rocBLAS."""
+    name = f"rocBLAS of {gpu.runtime} {gpu.runtime_version}"
+    lacking = [arch for arch in gpu.archs if arch not in (gpu.blas_archs or ())]
+    problems = [f"{name} has no kernels for {', '.join(lacking)}"] if lacking else []
+    check = outcome(group, "rocBLAS", problems, f"{name} has kernels for each target")
+    if lacking and set(lacking) <= set(gpu.blas_lacks):
+        return check.model_copy(update={"status": Status.KNOWN_LIMIT, "faults": ()})
+    return check
 
 
 def summary(gpu: Gpu) -> str:

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -88,10 +88,12 @@ def serving(
             *("--slot-save-path", str(folder), *arguments, *launch.arguments),
         ]
         env = environment(folder) | dict(launch.variables)
-        with (
-            log.open("wb") as output,
-            processes.running(argv, output=output, cwd=folder, env=env) as process,
-        ):
+        with log.open("wb") as output, ExitStack() as stack:
+            try:
+                started = processes.running(argv, output=output, cwd=folder, env=env)
+                process = stack.enter_context(started)
+            except OSError as error:
+                raise ServerStartError(f"it cannot be run: {error.strerror}") from error
             client = Client(f"http://127.0.0.1:{port}", folder, log, slowness=launch.slowness)
             deadline = time.monotonic() + patience
             while not _is_healthy(session, client.url):

@@ -1,0 +1,48 @@
+"""The signing key and its password: from a file, a variable or a terminal, never from a flag."""
+
+import getpass
+import os
+import sys
+from pathlib import Path
+
+from mtpfarm.errors import UsageError
+from mtpfarm.release import keys
+
+KEY_VARIABLE, PASSWORD_VARIABLE = "MTPFARM_SIGNING_KEY", "MTPFARM_KEY_PASSWORD"
+FORMER_VARIABLE = "MTPFARM_FORMER_KEYS"
+
+
+def has_key(path: str | None) -> bool:
+    return bool(path or os.environ.get(KEY_VARIABLE))
+
+
+def signing_key(path: str | None) -> keys.SecretKey:
+    if not has_key(path):
+        raise UsageError(f"Give --key FILE, or the key in {KEY_VARIABLE}. `keygen` makes one.")
+    content = keys.read_key_file(Path(path)) if path else os.environ[KEY_VARIABLE].encode()
+    return keys.secret_key(content, _password)
+
+
+def former_keys(paths: list[str] | None) -> list[keys.PublicKey]:
+    spelt = os.environ.get(FORMER_VARIABLE, "").replace(",", " ").split()
+    return [
+        *(keys.public_key(Path(path)) for path in paths or []),
+        *(keys.parse_public_key(key.encode(), FORMER_VARIABLE) for key in spelt),
+    ]
+
+
+def _password() -> str:
+    if password := os.environ.get(PASSWORD_VARIABLE):
+        return password
+    if not sys.stdin.isatty():
+        raise UsageError(f"The signing key has a password. Put it in {PASSWORD_VARIABLE}.")
+    return getpass.getpass("Password of the signing key: ")
+
+
+def new_password() -> str:
+    if PASSWORD_VARIABLE in os.environ or not sys.stdin.isatty():
+        return os.environ.get(PASSWORD_VARIABLE, "")
+    password = getpass.getpass("Password for the new key, or none: ")
+    if password and getpass.getpass("The same again: ") != password:
+        raise UsageError("The two passwords differ. No key was written.")
+    return password

@@ -1,0 +1,97 @@
+"""Every file of a release. Nothing in them depends on when or where they are made."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtpfarm import files
+from mtpfarm.archive import tarball
+from mtpfarm.release import keys, pages, wheel
+from mtpfarm.release.index import SIGNATURE, SUMS, Archive, File, Release
+from mtpfarm.release.sbom import sbom
+from mtpfarm.release.selection import COMBINED_PATCH, Chosen, Selection
+
+NOTES = "RELEASE-NOTES.md"
+CLAIM = "release.json"
+
+
+@dataclass(frozen=True)
+class Contents:
+    release: Release
+    paths: dict[str, Path]
+    """By name, in the order of upload: the claim first, and the sums and their signature last."""
+
+
+def assemble(
+    selection: Selection,
+    scratch: Path,
+    *,
+    upstream: str,
+    default_pin: str,
+    key: keys.SecretKey | None,
+) -> Contents:
+    """Without a key, for a dry run, there is no signature."""
+    paths: dict[str, Path] = {}
+    described: dict[str, File] = {}
+
+    def add(path: Path, sha256: str | None = None) -> None:
+        paths[path.name] = path
+        size = path.stat().st_size
+        described[path.name] = File(sha256=sha256 or files.sha256_of(path), size=size)
+
+    def write(name: str, content: bytes) -> None:
+        files.write(scratch / name, content)
+        add(scratch / name)
+
+    archives = [_entry(chosen) for chosen in selection.chosen]
+    for chosen, entry in zip(selection.chosen, archives, strict=True):
+        # The hash that was checked, so that a file replaced since then is caught on reading back.
+        add(chosen.path, chosen.report.sha256)
+        if chosen.companion:
+            add(chosen.companion)
+        write(entry.report, chosen.report.to_json().encode())
+        write(entry.sbom, sbom(chosen, upstream))
+    first = selection.chosen[0]
+    write(COMBINED_PATCH, first.documents[COMBINED_PATCH])
+    add(wheel.make(scratch))
+
+    def release() -> Release:
+        return Release(
+            tag=first.target.tag,
+            pin=first.target.pin_name,
+            commit=first.manifest.commit,
+            version=first.manifest.version,
+            revision=first.manifest.revision,
+            default_pin=first.target.pin_name == default_pin,
+            archives=tuple(archives),
+            absent=tuple(f"{each.variant_name} on {each.platform}" for each in selection.absent),
+            files=described,
+        )
+
+    write(NOTES, pages.notes(release(), upstream, list(first.manifest.patches)).encode())
+    write(CLAIM, release().model_dump_json(indent=1).encode() + b"\n")
+    sums = "".join(f"{described[name].sha256}  {name}\n" for name in sorted(described)).encode()
+    write(SUMS, sums)
+    if key:
+        write(SIGNATURE, keys.sign(key, sums, f"file:{SUMS}\trelease:{first.target.tag}"))
+    return Contents(release(), {CLAIM: paths[CLAIM]} | paths)
+
+
+def _entry(chosen: Chosen) -> Archive:
+    manifest = chosen.manifest
+    shipped = manifest.companion.files if manifest.companion else {}
+    vendors = manifest.limits.symbol_prefixes
+    return Archive(
+        name=chosen.path.name,
+        variant=manifest.variant,
+        platform=chosen.target.platform,
+        level=chosen.level,
+        device=chosen.report.device,
+        glibc=manifest.limits.glibc,
+        macos=manifest.limits.macos,
+        gpu=manifest.gpu,
+        host_libraries=tuple(name for name in vendors if name not in shipped),
+        companion=chosen.companion.name if chosen.companion else None,
+        companion_libraries=tuple(name for name in vendors if name in shipped),
+        report=tarball.report_beside(chosen.path).name,
+        sbom=f"{chosen.path.name.removesuffix(tarball.SUFFIX)}.cdx.json",
+    )

@@ -1,0 +1,86 @@
+"""From a store to a working server. Until the last step, the previous install is untouched.
+
+<prefix>/current        a link to one of the versions
+<prefix>/versions/...   the current install, and the one before it
+"""
+
+import secrets
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mtpfarm import files
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import MANIFEST
+from mtpfarm.errors import StoreError, UntrustedError, UsageError
+from mtpfarm.events import Reporter
+from mtpfarm.matrix.yaml_file import suggestion
+from mtpfarm.release import keys, transfer
+from mtpfarm.release.choice import Choice
+from mtpfarm.release.index import INDEX, LATEST, SIGNATURE, SUMS, Index, Release
+from mtpfarm.stores.base import Source
+
+CURRENT = "current"
+_MARK = "mtpfarm-"
+
+
+def find_release(
+    source: Source, trusted: Sequence[keys.PublicKey], tag: str | None, reporter: Reporter
+) -> Release:
+    """`tag` may be a channel."""
+    if (found := source.read(INDEX)) is None:
+        raise StoreError(f"{source} has no {INDEX}, so no release. Check the address.")
+    index = Index.checked(found.content, trusted)
+    wanted = tag or LATEST
+    if (release := index.find(index.channels.get(wanted, wanted))) is None:
+        if not index.channels:
+            raise UsageError(
+                f"Every release of {source} is withdrawn. --tag takes one all the same."
+            )
+        known = [*index.channels, *(each.tag for each in index.releases)]
+        raise UsageError(f"{source} has no release '{wanted}'. {suggestion(wanted, known)}")
+    if release.yanked is not None:
+        reporter.note(f"warning: {release.tag} was withdrawn: {release.yanked}")
+    return release
+
+
+def install(
+    source: Source,
+    release: Release,
+    choice: Choice,
+    prefix: Path,
+    try_out: Callable[[Path], None],
+    reporter: Reporter,
+) -> Path:
+    """`try_out` gets the unpacked folder, and raises if its server does not work."""
+    current, archive = prefix / CURRENT, choice.archive
+    if current.exists() and not current.is_symlink():
+        raise UsageError(f"{current} is not mtpfarm's link. Move it, or give another --prefix.")
+    names = archive.downloads if choice.with_companion else [archive.name]
+    with (
+        files.locked(prefix / ".install", "install", reporter),
+        files.scratch(prefix / ".install") as scratch,
+    ):
+        # The signed index holds the hash of each, the sums and their signature included.
+        for name in (SUMS, SIGNATURE, *names):
+            if not transfer.arrives_intact(source, release, name, reporter, scratch / name):
+                raise UntrustedError(
+                    f"{name} from {source} is not the file that was signed. Nothing was unpacked."
+                )
+        with reporter.step("unpack"):
+            folder = tarball.unpack(scratch / archive.name, scratch / "archive")
+            for name in names[1:]:
+                tarball.unpack_over(scratch / name, folder, scratch / "companion")
+        with reporter.step("start the new server"):
+            try_out(folder)
+        version = prefix / "versions" / f"{_MARK}{release.tag}-{secrets.token_hex(3)}"
+        version.parent.mkdir(exist_ok=True)
+        folder.rename(version)
+        previous = current.resolve()
+        (scratch / CURRENT).symlink_to(version.relative_to(prefix))
+        (scratch / CURRENT).replace(current)
+        # A server may still be running from the previous one.
+        for older in version.parent.glob(f"{_MARK}*/{MANIFEST}"):
+            if older.parent.resolve() not in (version.resolve(), previous):
+                shutil.rmtree(older.parent, ignore_errors=True)
+    return current

@@ -1,0 +1,171 @@
+"""Which archives of `dist/` make the release, and every reason why they cannot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtpfarm import files
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import MANIFEST, Manifest
+from mtpfarm.archive.report import Level, Report, Status
+from mtpfarm.errors import ArchiveError, CheckFailedError, UsageError
+from mtpfarm.events import Reporter
+from mtpfarm.matrix.project import Project, Target
+
+NPM_LICENCES = "licenses/web-ui.txt"
+COMBINED_PATCH = "mtp-prompt-cache-fix.patch"
+LEVELS = {"audited": Level.AUDITED, "software": Level.SOFTWARE, "hardware": Level.HARDWARE}
+# Their checks need qemu, Docker or a GPU. Every other check must have run.
+_MAY_BE_LEFT_OUT = ("portability", "device")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chosen:
+    target: Target
+    path: Path
+    manifest: Manifest
+    report: Report
+    documents: dict[str, bytes]
+    """Some of the archive's small files."""
+
+    @property
+    def companion(self) -> Path | None:
+        held = self.manifest.companion
+        return tarball.companion_beside(self.path, held.prefix) if held else None
+
+    @property
+    def level(self) -> Level:
+        return self.report.level or Level.AUDITED
+
+
+@dataclass(frozen=True)
+class Selection:
+    chosen: list[Chosen]
+    absent: list[Target]
+
+
+def targets_of(project: Project, pin: str | None, variants: Sequence[str] | None) -> list[Target]:
+    """All that a release may hold. Named variants count whatever the matrix says of them."""
+    pin_name = project.pin_name(pin)
+    if not project.matrix.pins[pin_name].checked:
+        raise UsageError(f"Pin {pin_name} has `checked: false`, so it is in no release.")
+    return [
+        project.target(name, pin_name, on=platform)
+        for name in project.variant_names(variants or ["*"])
+        for platform, row in project.matrix.variants[name].platforms.items()
+        if variants or row.standing != "never"
+    ]
+
+
+def select(
+    project: Project,
+    dist: Path,
+    pin: str | None,
+    variants: Sequence[str] | None,
+    reporter: Reporter,
+) -> Selection:
+    targets = targets_of(project, pin, variants)
+    present = {target.variant_name for target in targets if (dist / target.archive_name).exists()}
+    chosen, absent, refusals = [], [], []
+    for target in targets:
+        path = dist / target.archive_name
+        asked_for = bool(variants) and (path.exists() or target.variant_name not in present)
+        candidate, causes = _examine(target, path)
+        if candidate and not causes:
+            chosen.append(candidate)
+        elif asked_for or target.row.standing == "required":
+            refusals += [f"{path.name}: {cause}" for cause in causes]
+        else:
+            reporter.note(f"left out, as it is optional: {path.name}: {'; '.join(causes)}")
+            absent.append(target)
+    refusals += [
+        f"{each.path.name}: its patches differ from those of {chosen[0].path.name}. Build again"
+        for each in chosen
+        if each.manifest.patches != chosen[0].manifest.patches
+    ]
+    if refusals or not chosen:
+        causes_text = "".join(f"\n  {cause}" for cause in refusals or ["no archive has passed"])
+        raise CheckFailedError(
+            f"Nothing was published, because of what {dist}/ holds:{causes_text}"
+        )
+    return Selection(chosen, absent)
+
+
+def _examine(target: Target, path: Path) -> tuple[Chosen | None, list[str]]:
+    if not path.is_file():
+        narrowed = path.parent.glob(f"{path.name.removesuffix(tarball.SUFFIX)}-*{tarball.SUFFIX}")
+        hint = "".join(f" ({other.name} is narrowed)" for other in sorted(narrowed))
+        return None, [f"it is missing{hint}. Run `build --variant {target.variant_name}`"]
+    report, manifest, documents = None, None, {}
+    causes: list[str] = []
+    try:
+        report = Report.read(tarball.report_beside(path))
+        causes += _report_causes(target, path, report)
+    except FileNotFoundError:
+        causes.append("it has no report. Run `verify --full --save` on it")
+    except ArchiveError as error:
+        causes.append(str(error))
+    try:
+        documents = tarball.read(path, (MANIFEST, NPM_LICENCES, COMBINED_PATCH))
+        if MANIFEST not in documents:
+            raise ArchiveError(f"it holds no {MANIFEST}")
+        manifest = Manifest.parse(documents[MANIFEST], MANIFEST)
+        causes += _manifest_causes(target, manifest)
+        causes += _companion_causes(path, manifest)
+    except ArchiveError as error:
+        causes.append(str(error))
+    if report is None or manifest is None:
+        return None, causes
+    if COMBINED_PATCH not in documents and not manifest.stock:
+        causes.append(f"it holds no {COMBINED_PATCH}")
+    found = Chosen(target=target, path=path, manifest=manifest, report=report, documents=documents)
+    return found, causes
+
+
+def _report_causes(target: Target, path: Path, report: Report) -> Iterator[str]:
+    if report.sha256 != files.sha256_of(path):
+        yield "its report is for other bytes"
+    if not report.passed or report.failures:
+        failed = ", ".join(check.title for check in report.failures[:3])
+        yield f"it failed the gate: {failed or report.verdict}"
+    level, due = report.level or Level.AUDITED, LEVELS[target.row.level]
+    if not level.reaches(due):
+        flag = "--device" if target.gpu else "--full"
+        yield f"its level is '{level}', below '{due}'. Run `verify {flag} --save` on it"
+    ran_on_a_gpu = target.gpu and level is not Level.AUDITED
+    left_out = [
+        check
+        for check in report.checks
+        if check.status is Status.NOT_RUN
+        and (check.group not in _MAY_BE_LEFT_OUT or (check.group == "device" and ran_on_a_gpu))
+    ]
+    if left_out:
+        yield (
+            f"its report leaves out {len(left_out)} checks, such as '{left_out[0].title}'. "
+            "Run `verify --full --save` on it, with its test bundle beside it"
+        )
+
+
+def _manifest_causes(target: Target, manifest: Manifest) -> Iterator[str]:
+    if manifest.stock:
+        yield "its manifest says stock"
+    if manifest.narrowed:
+        yield f"its manifest says narrowed: {', '.join(manifest.narrowed)}"
+    if manifest.tag != target.tag:
+        yield f"its manifest says another tag: {manifest.tag}"
+    if (manifest.variant, manifest.platform) != (target.variant_name, target.platform_name):
+        yield f"its manifest says another variant: {manifest.variant} on {manifest.platform}"
+    built, due = manifest.gpu, target.gpu
+    if built and due and (built.archs, built.ptx) != (due.native, due.ptx):
+        yield f"it is for {', '.join(built.archs)}, and the matrix lists {', '.join(due.archs)}"
+    if built and built.blas_lacks:
+        yield f"its rocBLAS has no kernels for {', '.join(built.blas_lacks)}"
+
+
+def _companion_causes(path: Path, manifest: Manifest) -> Iterator[str]:
+    if manifest.companion:
+        companion = tarball.companion_beside(path, manifest.companion.prefix)
+        if not companion.is_file():
+            yield f"{companion.name} is missing"
+        elif tarball.hashes(companion) != manifest.companion.files:
+            yield f"{companion.name} differs from its manifest"

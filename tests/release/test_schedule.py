@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+
+def plan(maintainer, *flags):
+    result = maintainer.run("plan", "--json", *flags)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_shared_steps_are_built_once_and_no_job_waits_for_an_absent_runner(maintainer):
+    jobs = plan(maintainer)
+    assert jobs["tag"] == maintainer.run("tag").stdout.strip()
+    shared = [job["step"] for job in jobs["shared"] if job["platform"] == "linux-x64"]
+    assert (shared, jobs["devices"]) == (["core", "plugin-cpu"], [])
+    archives = {job["id"]: job for job in jobs["archives"]}
+    assert [name for name, job in archives.items() if job["required"]] == [
+        "cpu-linux-x64",
+        "vulkan-linux-x64",
+    ]
+    assert (archives["rocm-linux-x64"]["executor"], archives["metal-macos-arm64"]["runner"]) == (
+        "docker",
+        "macos-15",
+    )
+
+
+def test_each_gpu_runner_gets_the_archives_that_name_it(maintainer):
+    devices = plan(maintainer, "--gpu-runners", "gpu-nvidia, other")["devices"]
+    assert [job["id"] for job in devices] == ["cuda-12.4-linux-x64", "cuda-13-linux-x64"]
+
+
+def test_a_level_out_of_reach_stops_a_required_archive_and_drops_an_optional_one(maintainer):
+    for variant in ("vulkan", "rocm"):
+        maintainer.data["variants"][variant]["platforms"]["linux-x64"]["level"] = "hardware"
+    maintainer.save()
+    result = maintainer.run("plan")
+    assert (result.returncode, "vulkan-linux-x64 is required" in result.stderr) == (2, True)
+    assert (
+        "gpu-amd" in plan(maintainer, "--gpu-runners", "gpu-vulkan")["left_out"]["rocm-linux-x64"]
+    )
+
+
+@pytest.mark.parametrize(("revision", "code"), [("r1", 0), ("r2", 2)])
+def test_a_pushed_tag_must_be_a_pins(maintainer, revision, code):
+    tag = f"0.5.0-dev-{revision}-0c1e57098bba-mtp-fixed"
+    result = maintainer.run("plan", "--tag", tag)
+    assert (result.returncode, result.stdout.startswith(tag)) == (code, not code)

@@ -1,0 +1,111 @@
+import pytest
+
+from mtpfarm.archive import tarball
+from mtpfarm.archive.report import Level, Verdict, not_run, outcome
+from mtpfarm.errors import CheckFailedError, UsageError
+
+
+def refusal(maintainer, folder, **options):
+    with pytest.raises(CheckFailedError) as raised:
+        maintainer.publish(str(folder), **options)
+    assert not folder.exists()
+    return str(raised.value)
+
+
+FAILED = {"verdict": Verdict.FAILED, "checks": [outcome("routes", "branch", ["wrong"], "")]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"report": FAILED}, "it failed the gate: routes: branch"),
+        ({"report": {"sha256": "0" * 64}}, "its report is for other bytes"),
+        ({"report": {"level": Level.SOFTWARE}}, "below 'run on hardware'"),
+        ({"report": {"level": None}}, "its level is 'audited'"),
+        ({"report": {"checks": [not_run("C++ tests", "state", "")]}}, "leaves out 1 checks"),
+        ({"stock": True}, "says stock"),
+        ({"narrowed": ("minimal",)}, "says narrowed: minimal"),
+        ({"tag": "other"}, "says another tag: other"),
+        ({"platform": "ubuntu-arm64"}, "says another variant"),
+        ({"patches": {"0001-fix.patch": "1" * 64}}, "its patches differ"),
+    ],
+)
+def test_each_cause_is_named(maintainer, folder, changes, cause):
+    maintainer.add_required()
+    maintainer.add("cpu", **changes)
+    assert cause in refusal(maintainer, folder)
+
+
+def test_every_cause_is_named_at_once(maintainer, folder):
+    tarball.report_beside(maintainer.add("cpu", stock=True, tag="other")).unlink()
+    message = refusal(maintainer, folder)
+    for cause in (
+        "it has no report",
+        "says stock",
+        "another tag",
+        "vulkan-x64.tar.gz: it is missing",
+    ):
+        assert cause in message
+
+
+def test_a_truncated_archive_and_a_damaged_report(maintainer, folder):
+    maintainer.add_required()
+    path = maintainer.add("cpu")
+    path.write_bytes(path.read_bytes()[:-30])
+    tarball.report_beside(path).write_text("{")
+    message = refusal(maintainer, folder)
+    assert "is not a whole .tar.gz" in message
+    assert "report.json is damaged" in message
+
+
+def test_an_optional_archive_ships_only_if_it_passed(maintainer, folder):
+    tag = maintainer.add_required()
+    maintainer.add("cuda-12.4")
+    maintainer.add("rocm", report=FAILED)
+    maintainer.add("metal", pin="0.5")
+    maintainer.data["variants"]["cuda-13"]["platforms"]["linux-x64"]["release"] = "never"
+    maintainer.save()
+    maintainer.add("cuda-13")
+    maintainer.publish(str(folder))
+    [release] = maintainer.index(str(folder)).releases
+    assert [archive.variant for archive in release.archives] == ["cpu", "vulkan", "cuda-12.4"]
+    absent = (folder / tag / "RELEASE-NOTES.md").read_text().partition("## Absent")[2]
+    assert ("rocm on linux-x64" in absent, "metal" in absent, "cuda" in absent) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_named_variants_are_the_whole_set_and_each_is_required(maintainer, folder):
+    maintainer.add("cpu")
+    assert "rocm-7.2-x64.tar.gz: it is missing" in refusal(
+        maintainer, folder, variants=["cpu", "rocm"]
+    )
+    assert maintainer.publish(str(folder), variants=["cpu"])
+
+
+@pytest.mark.parametrize("fault", ["is missing", "differs from its manifest"])
+def test_a_companion_must_be_the_one_that_was_audited(maintainer, folder, fault):
+    companion = tarball.companion_beside(maintainer.add("cuda-12.4"), "cudart")
+    companion.unlink()
+    if fault != "is missing":
+        maintainer.add("cpu").rename(companion)
+    assert f"{companion.name} {fault}" in refusal(maintainer, folder, variants=["cuda-12.4"])
+
+
+def test_an_archive_from_a_matrix_with_fewer_architectures(maintainer, folder):
+    row = maintainer.data["variants"]["cuda-12.4"]["gpu"]
+    whole, row["archs"] = row["archs"], [86]
+    maintainer.save()
+    maintainer.add("cuda-12.4")
+    row["archs"] = whole
+    maintainer.save()
+    assert "it is for 86, and the matrix lists 75" in refusal(
+        maintainer, folder, variants=["cuda-12.4"]
+    )
+
+
+def test_an_unchecked_pin_is_in_no_release(maintainer, folder):
+    with pytest.raises(UsageError, match="in no release"):
+        maintainer.publish(str(folder), pin="reference")

@@ -1,0 +1,118 @@
+"""A dist/ of small stand-in archives with the real matrix's names, and who publishes it."""
+
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import yaml
+
+from mtpfarm import files, locations
+from mtpfarm.archive import tarball
+from mtpfarm.archive.manifest import MANIFEST, Companion, list_files
+from mtpfarm.archive.report import Device, Level, Report, Verdict, outcome
+from mtpfarm.compile import describe
+from mtpfarm.compile.plan import Plan, toolchains_of
+from mtpfarm.events import Silent
+from mtpfarm.matrix.project import Project
+from mtpfarm.pipeline import releasing
+from mtpfarm.pipeline.farm import Farm
+from mtpfarm.release import installer, keys
+from mtpfarm.release.choice import choose
+from mtpfarm.release.host import Host
+from mtpfarm.release.index import INDEX, Index
+from mtpfarm.release.publisher import Publisher
+from mtpfarm.stores.address import open_source, open_store
+from tests.support.command import mtpfarm
+
+PLAIN_HOST = Host(platform="linux-x64", glibc="2.36")
+_MATRIX = (locations.defaults() / "matrix.yaml").read_bytes()
+
+
+class Maintainer:
+    """A folder with a matrix, keys and dist/."""
+
+    def __init__(self, folder: Path):
+        self.folder, self.dist = folder, folder / "dist"
+        self.data = yaml.load(_MATRIX, yaml.CSafeLoader)
+        self.secret, self.public = keys.generate(folder / "keys", str)
+        self.save()
+
+    def save(self):
+        (self.folder / "matrix.yaml").write_text(
+            yaml.dump(self.data, Dumper=yaml.CSafeDumper, sort_keys=False)
+        )
+        self.project = Project.load(self.folder / "matrix.yaml")
+
+    def target(self, variant="cpu", pin=None):
+        platform = "macos-arm64" if variant == "metal" else "linux-x64"
+        return self.project.target(variant, pin, on=platform)
+
+    def add(self, variant, pin=None, *, content=b"server", report=None, **manifest_changes):
+        target = self.target(variant, pin)
+        path = self.dist / target.archive_name
+        self.dist.mkdir(exist_ok=True)
+        toolchains = toolchains_of(self.project, target)
+        nothing = {"tree": "", "patches": [], "flags": {}, "web_ui": None, "core": None}
+        plan = Plan(target=target, toolchains=toolchains, plugins=[], **nothing)
+        with tempfile.TemporaryDirectory() as name:
+            folder, runtime = Path(name, "archive"), Path(name, "runtime")
+            files.write(folder / "llama-server", content)
+            files.write(folder / "mtp-prompt-cache-fix.patch", b"the patch\n")
+            files.write(folder / "licenses/web-ui.txt", b"== @scope/kit 1.2.3 (MIT)\n\nTerms.\n")
+            changes = {"files": list_files(folder), "patches": {"0001-fix.patch": "0" * 64}}
+            if row := target.runtime.companion:
+                for library in row.libraries:
+                    files.write(runtime / library, library.encode())
+                tarball.pack(runtime, "runtime", tarball.companion_beside(path, row.prefix))
+                changes["companion"] = Companion(prefix=row.prefix, files=list_files(runtime))
+            manifest = describe.manifest(plan, {}).model_copy(update=changes | manifest_changes)
+            manifest.write(folder / MANIFEST)
+            tarball.pack(folder, target.folder_name, path, effort=0)
+        fields = {
+            "subject": path.name,
+            "sha256": files.sha256_of(path),
+            "build_string": manifest.build_string,
+            "verdict": Verdict.PASSED,
+            "host": "a stand-in",
+            "finished": datetime(2026, 1, 1, tzinfo=UTC),
+            "mtpfarm": "0",
+            "checks": [outcome("routes", "cold", [], "a stand-in")],
+            "level": Level.AUDITED if target.gpu else Level.HARDWARE,
+            "device": None if target.gpu else Device(name="A processor", driver="Linux"),
+        }
+        Report(**fields | (report or {})).write(tarball.report_beside(path))
+        return path
+
+    def add_required(self, pin=None, revision=None, **options):
+        """Returns the tag."""
+        if revision:
+            self.data["pins"][pin or "1.0"]["revision"] = revision
+            self.save()
+        for variant in ("cpu", "vulkan"):
+            self.add(variant, pin, **options)
+        return self.target(pin=pin).tag
+
+    def publisher(self, store):
+        store = open_store(store) if isinstance(store, str) else store
+        return Publisher(store, keys.secret_key(self.secret.read_bytes(), str), Silent())
+
+    def contents(self, pin=None, variants=None):
+        key = keys.secret_key(self.secret.read_bytes(), str)
+        return releasing.assembled(Farm(self.project, Silent()), self.dist, pin, variants, key)
+
+    def publish(self, store, pin=None, variants=None):
+        with self.contents(pin, variants) as contents:
+            return self.publisher(store).publish(contents)
+
+    def run(self, *arguments, **env):
+        return mtpfarm(*arguments, cwd=self.folder, **env)
+
+    def index(self, address):
+        found = open_source(address).read(INDEX)
+        return Index.checked(found.content, [keys.public_key(self.public)]) if found else Index()
+
+    def install(self, address, prefix, host=PLAIN_HOST, tag=None, try_out=lambda folder: None):
+        source = open_source(address)
+        release = installer.find_release(source, [keys.public_key(self.public)], tag, Silent())
+        chosen = choose(release, host, None)
+        return installer.install(source, release, chosen, prefix, try_out, Silent())
