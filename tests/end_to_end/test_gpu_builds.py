@@ -8,7 +8,7 @@ import pytest
 
 from mtpfarm.archive import tarball
 from mtpfarm.archive.manifest import Gpu
-from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm.pipeline.toolchains import native_prefix
 from mtpfarm.verify import gpu_code, means
 from mtpfarm.verify.unpacked import unpack
 from tests.support import images
@@ -34,13 +34,6 @@ def rocm(build_llama, engine):
     forky = os.environ.get("MTPFARM_TEST_FORKY_IMAGE")
     flags = ("--variant", "rocm", "--toolchain", "debian", "--gpu-archs", "gfx1201")
     return build_llama(*flags, "--executor", "docker", *(("--base-image", forky) if forky else ()))
-
-
-def prefix_of(farm, name):
-    environment = LockedToolchain.of(farm.project, name, "linux-x64").environment
-    executor = farm.runner("native").executor
-    executor.prepare(environment)
-    return executor.prefix(environment)
 
 
 @pytest.mark.parametrize("variant", ["vulkan", "cuda", "rocm"])
@@ -86,7 +79,7 @@ def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tm
     assert unpacked.packed[1] == tarball.companion_beside(cuda.archive, "cudart")
     assert "NVIDIA" in (unpacked.folder / "licenses/nvidia-cublas.txt").read_text(errors="replace")
     # NVIDIA's stub stands in for the driver.
-    prefix, glibc = prefix_of(real_farm, "cuda-12.4"), unpacked.tests / "glibc"
+    prefix, glibc = native_prefix(real_farm, "cuda-12.4"), unpacked.tests / "glibc"
     (glibc / "libcuda.so.1").symlink_to(next(prefix.glob("targets/*/lib/stubs/libcuda.so")))
     (glibc / "libgcc_s.so.1").symlink_to(prefix / "lib/libgcc_s.so.1")
     loader = [*glibc.glob("ld-linux-*"), "--inhibit-cache", "--library-path", glibc]
@@ -99,7 +92,7 @@ def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tm
 
 @pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
 def test_the_audit_reads_all_that_nvcc_writes_for_a_release(real_farm, tmp_path, name):
-    prefix, gpu = prefix_of(real_farm, name), real_farm.project.target(name).gpu
+    prefix, gpu = native_prefix(real_farm, name), real_farm.project.target(name).gpu
     (tmp_path / "k.cu").write_text("__global__ void k(int *a) { *a = 1; }")
     argv = [prefix / "bin/nvcc", "-ccbin", prefix / "bin/x86_64-conda-linux-gnu-g++", "-c", "k.cu"]
     argv += [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in gpu.native]

@@ -1,0 +1,12 @@
+name: Set up mtpfarm
+description: Installs the locked environment, and puts `invoke` on the PATH.
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v6
+      with:
+        python-version: "3.13"
+    - shell: bash
+      run: | # zizmor: ignore[github-env] the path is a constant of ours
+        python3 farm.py --version
+        echo "$PWD/.venv/bin" >> "$GITHUB_PATH"

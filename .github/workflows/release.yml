@@ -1,0 +1,270 @@
+# docs/releasing.md says how to set this up. matrix.yaml decides which jobs there are.
+name: Release
+
+on:
+  push:
+    tags: ["*-mtp-fixed"]
+  workflow_dispatch:
+    inputs:
+      pin:
+        description: A pin of the matrix. Empty means the default one.
+        type: string
+      publish:
+        description: Publish, and do not stop after the checks.
+        type: boolean
+        default: false
+
+permissions: {}
+
+concurrency:
+  group: release-${{ github.ref }}
+
+env:
+  # Steps go from job to job in the first. The second, if set, keeps them from release to release.
+  MTPFARM_REMOTE_CACHE: shared-steps,${{ vars.CACHE_BUCKET }}
+
+jobs:
+  plan:
+    name: Plan
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: read
+    outputs:
+      plan: ${{ steps.plan.outputs.plan }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - id: plan
+        env:
+          PIN: ${{ inputs.pin }}
+          TAG: ${{ github.event_name == 'push' && github.ref_name || '' }}
+          GPU_RUNNERS: ${{ vars.GPU_RUNNERS }}
+        run: |
+          invoke plan --json --pin "$PIN" --tag "$TAG" --gpu-runners "$GPU_RUNNERS" > plan.json
+          { echo "plan<<END"; cat plan.json; echo END; } >> "$GITHUB_OUTPUT"
+      - name: Pack mtpfarm for the GPU runners
+        run: |
+          invoke wheel --out tool
+          cp requirements.lock tool/
+      - uses: actions/upload-artifact@v7
+        with:
+          name: tool
+          path: tool
+          if-no-files-found: error
+
+  shared:
+    name: Step ${{ matrix.job.id }}
+    needs: plan
+    if: fromJSON(needs.plan.outputs.plan).shared[0]
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.plan).shared }}
+    runs-on: ${{ matrix.job.runner }}
+    continue-on-error: ${{ !matrix.job.required }}
+    timeout-minutes: 90
+    permissions:
+      contents: read
+      id-token: write # for the cache's bucket
+    env:
+      PIN: ${{ fromJSON(needs.plan.outputs.plan).pin }}
+      VARIANT: ${{ matrix.job.variant }}
+      EXECUTOR: ${{ matrix.job.executor }}
+      STEP: ${{ matrix.job.step }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: vars.CACHE_ROLE
+        uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.CACHE_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+          role-duration-seconds: 5400
+      - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR" --step "$STEP"
+      - uses: actions/upload-artifact@v7
+        with:
+          name: step-${{ matrix.job.id }}
+          path: shared-steps
+          compression-level: 0
+          if-no-files-found: error
+          overwrite: true
+
+  archive:
+    name: Archive ${{ matrix.job.id }}
+    needs: [plan, shared]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.shared.result != 'failure' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.plan).archives }}
+    runs-on: ${{ matrix.job.runner }}
+    continue-on-error: ${{ !matrix.job.required }}
+    timeout-minutes: 355
+    permissions:
+      contents: read
+      id-token: write # for the cache's bucket
+    env:
+      PIN: ${{ fromJSON(needs.plan.outputs.plan).pin }}
+      VARIANT: ${{ matrix.job.variant }}
+      EXECUTOR: ${{ matrix.job.executor }}
+      ARCHIVE: dist/${{ matrix.job.archive }}
+      OLDEST_IMAGE: ${{ matrix.job.oldest_image }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - name: Make room for a GPU toolchain
+        if: runner.environment == 'github-hosted' && runner.os == 'Linux'
+        run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
+      - name: Install what the gate needs
+        if: runner.environment == 'github-hosted' && runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes mesa-vulkan-drivers qemu-user
+      - name: Pull the oldest system
+        if: runner.environment == 'github-hosted' && matrix.job.oldest_image
+        run: docker pull "$OLDEST_IMAGE"
+      - name: Install the toolchain
+        if: runner.environment == 'github-hosted' && runner.os == 'macOS'
+        run: brew install ccache cmake ninja node openssl@3
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: step-${{ matrix.job.platform }}-*
+          merge-multiple: true
+          path: shared-steps
+      - if: vars.CACHE_ROLE
+        uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.CACHE_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+          role-duration-seconds: 21600
+      - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR"
+      - if: matrix.job.software_device
+        run: invoke verify "$ARCHIVE" --device --save
+      - uses: actions/upload-artifact@v7
+        with:
+          name: dist-${{ matrix.job.id }}
+          path: dist
+          compression-level: 0
+          if-no-files-found: error
+          overwrite: true
+
+  device:
+    name: GPU ${{ matrix.job.id }}
+    needs: [plan, archive]
+    if: ${{ !cancelled() && needs.archive.result == 'success' && fromJSON(needs.plan.outputs.plan).devices[0] }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.plan).devices }}
+    runs-on: ${{ matrix.job.runner }}
+    continue-on-error: ${{ !matrix.job.required }}
+    timeout-minutes: 120
+    permissions: {}
+    env:
+      ARCHIVE: dist/${{ matrix.job.archive }}
+    steps:
+      - name: Clear what an earlier job left on this runner
+        run: rm -rf dist tool venv
+      - uses: actions/download-artifact@v8
+        with:
+          name: tool
+          path: tool
+      - uses: actions/download-artifact@v8
+        with:
+          name: dist-${{ matrix.job.id }}
+          path: dist
+      - name: Install mtpfarm
+        run: |
+          python3 -m venv venv
+          venv/bin/pip install --quiet --require-hashes --requirement tool/requirements.lock
+          venv/bin/pip install --quiet --no-deps tool/*.whl
+      - run: venv/bin/mtpfarm verify "$ARCHIVE" --device --save
+      # A failed report goes too, and keeps its archive out of the release.
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: report-${{ matrix.job.id }}
+          path: dist/*.report.json
+          overwrite: true
+
+  check:
+    name: Check the release
+    needs: [plan, archive, device]
+    if: ${{ !cancelled() && needs.archive.result == 'success' && needs.device.result != 'failure' && github.event_name != 'push' && !inputs.publish }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    env:
+      PIN: ${{ fromJSON(needs.plan.outputs.plan).pin }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/download-artifact@v8
+        with: { pattern: dist-*, merge-multiple: true, path: dist }
+      - uses: actions/download-artifact@v8
+        with: { pattern: report-*, merge-multiple: true, path: dist }
+      - run: invoke publish --pin "$PIN" --to nowhere --dry-run
+
+  publish:
+    name: Publish
+    needs: [plan, archive, device]
+    if: ${{ !cancelled() && needs.archive.result == 'success' && needs.device.result != 'failure' && (github.event_name == 'push' || inputs.publish) }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    environment: release
+    permissions:
+      contents: write # for the release, and its index
+      id-token: write # for the bucket, and the attestations
+      attestations: write # for the attestations
+    env:
+      PIN: ${{ fromJSON(needs.plan.outputs.plan).pin }}
+      TAG: ${{ fromJSON(needs.plan.outputs.plan).tag }}
+      MTPFARM_FORMER_KEYS: ${{ vars.FORMER_KEYS }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/download-artifact@v8
+        with: { pattern: dist-*, merge-multiple: true, path: dist }
+      - uses: actions/download-artifact@v8
+        with: { pattern: report-*, merge-multiple: true, path: dist }
+      # The same inputs give the same files, so these are the ones that each store gets.
+      - name: Put the release together
+        env:
+          MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
+        run: invoke publish --pin "$PIN" --to staged
+      - uses: actions/attest@v4
+        with:
+          subject-checksums: staged/${{ env.TAG }}/SHA256SUMS
+      - name: Make room
+        run: rm -r staged
+      - if: vars.RELEASE_ROLE
+        uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.RELEASE_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - name: Publish to S3
+        if: vars.RELEASE_BUCKET
+        env:
+          MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
+          BUCKET: ${{ vars.RELEASE_BUCKET }}
+        run: invoke publish --pin "$PIN" --to "$BUCKET"
+      - name: Publish to GitHub
+        env:
+          MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
+          GH_TOKEN: ${{ github.token }}
+        run: invoke publish --pin "$PIN" --to "github:$GITHUB_REPOSITORY"
