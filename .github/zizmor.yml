@@ -12,3 +12,5 @@ rules:
         actions/upload-artifact: ref-pin
         aws-actions/configure-aws-credentials: ref-pin
         "*": hash-pin
+  self-repository:
+    disable: true # actionlint refuses the syntax that this asks for

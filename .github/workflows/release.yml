@@ -86,6 +86,7 @@ jobs:
           aws-region: ${{ vars.AWS_REGION }}
           role-duration-seconds: 5400
       - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR" --step "$STEP"
+        timeout-minutes: 80
       - uses: actions/upload-artifact@v7
         with:
           name: step-${{ matrix.job.id }}
@@ -97,7 +98,10 @@ jobs:
   archive:
     name: Archive ${{ matrix.job.id }}
     needs: [plan, shared]
-    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.shared.result != 'failure' }}
+    if: >-
+      !cancelled()
+      && needs.plan.result == 'success'
+      && needs.shared.result != 'failure'
     strategy:
       fail-fast: false
       matrix:
@@ -144,9 +148,12 @@ jobs:
           role-to-assume: ${{ vars.CACHE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
           role-duration-seconds: 21600
+      # A step that times out fails, which an optional job may. A job that does is cancelled.
       - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR"
+        timeout-minutes: 300
       - if: matrix.job.software_device
         run: invoke verify "$ARCHIVE" --device --save
+        timeout-minutes: 35
       - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.job.id }}
@@ -158,7 +165,10 @@ jobs:
   device:
     name: GPU ${{ matrix.job.id }}
     needs: [plan, archive]
-    if: ${{ !cancelled() && needs.archive.result == 'success' && fromJSON(needs.plan.outputs.plan).devices[0] }}
+    if: >-
+      !cancelled()
+      && needs.archive.result == 'success'
+      && fromJSON(needs.plan.outputs.plan).devices[0]
     strategy:
       fail-fast: false
       matrix:
@@ -186,6 +196,7 @@ jobs:
           venv/bin/pip install --quiet --require-hashes --requirement tool/requirements.lock
           venv/bin/pip install --quiet --no-deps tool/*.whl
       - run: venv/bin/mtpfarm verify "$ARCHIVE" --device --save
+        timeout-minutes: 100
       # A failed report goes too, and keeps its archive out of the release.
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
@@ -197,7 +208,12 @@ jobs:
   check:
     name: Check the release
     needs: [plan, archive, device]
-    if: ${{ !cancelled() && needs.archive.result == 'success' && needs.device.result != 'failure' && github.event_name != 'push' && !inputs.publish }}
+    if: >-
+      !cancelled()
+      && needs.archive.result == 'success'
+      && (needs.device.result == 'success' || needs.device.result == 'skipped')
+      && github.event_name != 'push'
+      && !inputs.publish
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -218,7 +234,11 @@ jobs:
   publish:
     name: Publish
     needs: [plan, archive, device]
-    if: ${{ !cancelled() && needs.archive.result == 'success' && needs.device.result != 'failure' && (github.event_name == 'push' || inputs.publish) }}
+    if: >-
+      !cancelled()
+      && needs.archive.result == 'success'
+      && (needs.device.result == 'success' || needs.device.result == 'skipped')
+      && (github.event_name == 'push' || inputs.publish)
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     environment: release

@@ -35,3 +35,8 @@ def cache() -> Path:
 
 def installs() -> Path:
     return platformdirs.user_data_path("mtpfarm")
+
+
+def typed(path: str) -> Path:
+    """A shell leaves the ~ of `--flag=~/folder` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, since pathlib's raises for an unknown user

@@ -52,3 +52,15 @@ def test_a_report_keeps_what_an_earlier_pass_of_the_same_bytes_ran():
     assert len(merged.checks) == len(checks)
     for change in ({"sha256": "b"}, {"verdict": Verdict.FAILED}):
         assert later.with_earlier(earlier.model_copy(update=change)) == later
+
+
+def test_a_level_never_rests_on_another_devices_results():
+    stored = Report.read(STORED / "report-1.json").model_copy(update={"sha256": "a"})
+    ran, left_out = outcome("device", "MUL_MAT", [], ""), not_run("device", "MUL_MAT", "")
+    software = stored.model_copy(update={"checks": (ran,), "level": Level.SOFTWARE})
+    hardware = stored.model_copy(update={"checks": (left_out,), "level": Level.HARDWARE})
+    assert (
+        hardware.with_earlier(software).checks
+        == software.with_earlier(hardware).checks
+        == (left_out,)
+    )

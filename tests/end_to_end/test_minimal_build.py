@@ -10,6 +10,8 @@ from mtpfarm.compile.solve import solve
 from mtpfarm.files import sha256_of
 from mtpfarm.matrix.project import host_platform
 from mtpfarm.verify.canary import models
+from mtpfarm.verify.routes import catalogue
+from mtpfarm.verify.routes.route import Subject
 from tests.support.command import mtpfarm
 from tests.support.reports import STOCK_0_5, STOCK_1_0, titles
 from tests.support.slot_files import reply_after_restoring
@@ -104,6 +106,14 @@ def test_a_users_model_gets_exact_and_statistical_results(fixed, stock, tmp_path
 
 def test_a_slot_file_of_the_stock_server_still_loads(fixed, stock, tmp_path):
     assert reply_after_restoring(stock, fixed, tmp_path).findings() == []
+
+
+def test_the_short_routes_of_a_software_device_still_tell_stock_from_fixed(fixed, stock, tmp_path):
+    for built, due in ((fixed, []), (stock, STOCK_1_0)):
+        program = built.unpack(tmp_path / built.archive.name) / "llama-server"
+        subject = Subject(program, models.Aviary(program.parent))
+        checks = [route.check(subject, {}) for route in catalogue.on_a_device("routes", slow=True)]
+        assert [check.title for check in checks if check.faults] == due
 
 
 def test_conda_forges_build_9222_fails_its_six(real_farm):

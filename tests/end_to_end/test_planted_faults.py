@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from mtpfarm.archive.manifest import Gpu
 from mtpfarm.archive.report import Status
 from mtpfarm.verify import device, https, means, portability
 from mtpfarm.verify.canary import models
@@ -66,6 +67,16 @@ def wrapped(subject, folder, body):
 )
 def test_a_server_that_cannot_download_over_https(subject, tmp_path, body, fault):
     assert fault in https.check_https(wrapped(subject, tmp_path, body)).detail
+
+
+def test_a_gpu_archive_that_dies_where_there_is_no_gpu(unpacked, subject, tmp_path):
+    dying = wrapped(subject, tmp_path, '[[ $* = *"--device none"* ]] && exec "$server" "$@"')
+    limits = unpacked.manifest.limits.model_copy(update={"oldest_image": None})
+    changes = {"gpu": Gpu(api="cuda", plugin="any"), "limits": limits}
+    statuses = [
+        portability_of(unpacked, each, **changes)["no GPU"].status for each in (subject, dying)
+    ]
+    assert statuses == [Status.PASSED, Status.FAILED]
 
 
 def test_a_silent_fall_back_to_the_cpu(subject, tmp_path):

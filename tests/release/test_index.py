@@ -24,6 +24,7 @@ releases = st.builds(
         archives=(),
         absent=(),
         files={},
+        public_key="",
         yanked=yanked,
     ),
     st.sampled_from(["old", "new"]),
@@ -68,6 +69,15 @@ def test_no_change_to_a_byte_gives_another_index(members, data):
 def test_what_is_no_index_is_named(content):
     with pytest.raises(UntrustedError, match="damaged"):
         Index.checked(content, [PAIR.public_key])
+
+
+@given(releases)
+def test_a_pin_can_go_back_to_an_earlier_commit(sample):
+    history = [("good", 1), ("bad", 2), ("good", 3)]
+    changes = (
+        {"tag": f"r{n}", "commit": commit, "revision": n, "yanked": None} for commit, n in history
+    )
+    assert index_of(sample.model_copy(update=each) for each in changes).channels["latest"] == "r3"
 
 
 def test_a_newer_schema_says_to_upgrade():

@@ -195,3 +195,14 @@ def test_an_index_is_signed_anew_only_if_a_trusted_key_signed_it(maintainer, fol
     flags = ("--to", folder, "--key", successor.secret, "--pubkey", maintainer.public)
     assert successor.run("publish", *flags).returncode == 0
     assert len(whole_releases(successor, str(folder))) == 2
+
+
+def test_files_abandoned_under_a_running_publisher_are_put_back(maintainer, folder):
+    tag = maintainer.add_required()
+
+    def before(name, *_):
+        if name == "swap":
+            assert maintainer.publisher(str(folder)).abandon(tag)
+
+    maintainer.publish(Watched(str(folder), before))
+    assert whole_releases(maintainer, str(folder)) == [tag]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mtpfarm.errors import StoreError
+from mtpfarm.errors import StoreError, TagTakenError
 from mtpfarm.stores.address import open_store
 from tests.support.github import PAGE, rate_limited, secondary_limit
 from tests.support.releases import Maintainer
@@ -75,3 +75,25 @@ def test_a_long_rate_limit_is_not_waited_out(github):
     github.faults.append(("GET", lambda _: secondary_limit(3600)))
     with pytest.raises(StoreError, match="Try again in 60 min"):
         open_store(github.address).read("index.json")
+
+
+def test_a_listing_that_lags_behind_a_new_draft(github, maintainer):
+    github.faults += [(r"GET releases\?", lambda _: (200, []))] * 5
+    assert maintainer.publish(github.address)
+    assert [each["draft"] for each in github.releases.values()] == [False]
+
+
+def test_a_public_release_made_by_hand_gets_no_files(github, maintainer):
+    github.add_release(tag_name=maintainer.target().tag, draft=False)
+    with pytest.raises(TagTakenError, match="did not make"):
+        maintainer.publish(github.address)
+    assert not [line for line in github.requests if not line.startswith("GET")]
+
+
+def test_a_public_release_is_finished_and_never_abandoned(github, maintainer):
+    github.faults.append(("POST git/trees", lambda _: (403, {})))
+    with pytest.raises(StoreError):
+        maintainer.publish(github.address)
+    with pytest.raises(TagTakenError, match="is public"):
+        maintainer.publisher(github.address).abandon(maintainer.target().tag)
+    assert maintainer.publish(github.address)

@@ -36,7 +36,7 @@ def test_the_first_claim_stands_and_shelves_are_apart(address):
 
 
 @pytest.mark.parametrize(
-    "wrong", ["s3:/bucket", "github:owner", "gs://bucket", "http://example.invalid/"]
+    "wrong", ["s3:/bucket", "github:owner", "gs://bucket", "https://[x", "http://example.invalid/"]
 )
 def test_a_mistyped_address_is_never_taken_for_a_folder(wrong):
     with pytest.raises(UsageError):

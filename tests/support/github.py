@@ -104,6 +104,9 @@ class GitHubStandIn:
             r"POST releases": self._create,
             r"GET releases/latest": lambda: self._published(self.latest),
             r"GET releases/tags/(.+)": self._published,
+            r"GET releases/(\d+)": lambda n: (
+                (200, self.releases[n]) if n in self.releases else NOT_FOUND
+            ),
             r"PATCH releases/(\d+)": self._update,
             r"DELETE releases/(\d+)": lambda n: self._delete(self.releases, n),
             r"GET releases/(\d+)/assets": lambda n: self._paged(self.assets_of(n)),

@@ -8,6 +8,8 @@ from mtpfarm.archive.document import Document, Record
 from mtpfarm.archive.tarball import report_beside
 from mtpfarm.errors import ArchiveError
 
+DEVICE_GROUPS = ("device", "routes on the device")
+
 
 class Status(StrEnum):
     PASSED = "passed"
@@ -99,14 +101,17 @@ class Report(Document):
         """Keep what an earlier pass of the same bytes ran and this one left out."""
         if not (self.sha256 and self.sha256 == earlier.sha256 and earlier.passed):
             return self
-        checks = {check.title: check for check in self.checks}
-        for check in earlier.checks:
-            if check.title not in checks or checks[check.title].status is Status.NOT_RUN:
-                checks[check.title] = check
-        groups = list(dict.fromkeys(check.group for check in checks.values()))
-        ordered = tuple(sorted(checks.values(), key=lambda check: groups.index(check.group)))
         higher = earlier.level and not (self.level and self.level.reaches(earlier.level))
-        best = earlier if higher else self
+        best = earlier if higher and self.passed else self
+        # All that ran on a device comes from one run, so that no level rests on another's results.
+        checks: dict[str, Check] = {}
+        for report in (self, earlier):
+            for check in report.checks:
+                wanted = report is best or check.group not in DEVICE_GROUPS
+                if wanted and checks.setdefault(check.title, check).status is Status.NOT_RUN:
+                    checks[check.title] = check
+        groups = list(dict.fromkeys(check.group for check in (*self.checks, *earlier.checks)))
+        ordered = tuple(sorted(checks.values(), key=lambda check: groups.index(check.group)))
         changes = {"checks": ordered, "level": best.level, "device": best.device}
         return self.model_copy(update=changes)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from invoke import Context
 
+from mtpfarm import locations
 from mtpfarm.cli.options import open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
@@ -149,7 +150,7 @@ def keygen(_: Context, out: str | None = None) -> None:
     from mtpfarm.cli import secrets
     from mtpfarm.release import keys
 
-    folder = Path(_given(out, "--out", "It is the folder for the keys.")).expanduser()
+    folder = locations.typed(_given(out, "--out", "It is the folder for the keys."))
     secret, public = keys.generate(folder, secrets.new_password)
     print(f"{secret}: keep it secret\n{public}: give it to downloaders")
 
@@ -178,7 +179,6 @@ def install(
     prefix: str | None = None,
 ) -> None:
     """Pick the archive for this machine, check it, start it once, and switch to it."""
-    from mtpfarm import locations
     from mtpfarm.pipeline import releasing
     from mtpfarm.release import keys
     from mtpfarm.stores.address import open_source
@@ -187,7 +187,7 @@ def install(
     if not pubkey:
         raise UsageError("Give --pubkey. It is the release.pub of whoever publishes there.")
     trusted = [keys.public_key(Path(path)) for path in pubkey]
-    folder = Path(prefix).expanduser().absolute() if prefix else locations.installs()
+    folder = locations.typed(prefix).absolute() if prefix else locations.installs()
     server = releasing.install(store, trusted, folder, Terminal(), tag=tag, variant=variant)
     print("Installed. Start the server with MTP on:")
     print(shlex.join([str(server), "-m", "MODEL.gguf", "--spec-type", "draft-mtp"]))

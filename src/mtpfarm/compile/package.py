@@ -55,6 +55,15 @@ def _make(
         ]
         session.workspace.put(gathered, gathered.name)
         commands = runtime.bundling(toolchain, f"{gathered.name}/{folder.name}", binaries)
+        # A vendor's compiler may add its own folders to the library path.
+        if (
+            toolchain.row.kind == "conda"
+            and plan.toolchains[plan.target.backend.toolchain].row.image
+        ):
+            commands += [
+                runtime.looking_beside_itself(path.relative_to(scratch).as_posix())
+                for path in sorted((gathered / folder.name).glob(plan.plugins[-1][1]))
+            ]
         if described.limits.oldest_image and toolchain.row.kind == "conda":
             commands += runtime.glibc(toolchain, f"{gathered.name}/tests/{manifest.OLDEST_GLIBC}")
         for command in commands:

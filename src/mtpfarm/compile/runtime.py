@@ -39,10 +39,14 @@ def bundling(toolchain: LockedToolchain, folder: str, binaries: Sequence[str]) -
         copies.append(copy)
     if copies:
         commands += [
-            Command(("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", *copies)),
+            looking_beside_itself(*copies),
             Command(("patchelf", *renames, *copies, *binaries)),
         ]
     return commands
+
+
+def looking_beside_itself(*binaries: str) -> Command:
+    return Command(("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", *binaries))
 
 
 def glibc(toolchain: LockedToolchain, folder: str) -> list[Command]:

@@ -65,6 +65,7 @@ def assemble(
             archives=tuple(archives),
             absent=tuple(f"{each.variant_name} on {each.platform}" for each in selection.absent),
             files=described,
+            public_key=keys.spelt(key.get_public_key()) if key else "",
         )
 
     write(NOTES, pages.notes(release(), upstream, list(first.manifest.patches)).encode())

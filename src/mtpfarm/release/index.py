@@ -71,6 +71,8 @@ class Release(_Kept):
     absent: tuple[str, ...]
     """Optional archives that did not pass."""
     files: dict[Name, File]
+    public_key: str
+    """Of the key that signed its sums. A later key may have signed the index."""
     published: datetime | None = None
     yanked: str | None = None
     """The reason."""
@@ -122,12 +124,18 @@ def _canonical(value: object) -> bytes:
 
 
 def _channels(releases: Sequence[Release]) -> dict[str, str]:
-    """A later commit wins, then a higher revision. `latest` follows the default pin."""
-    commits = list(dict.fromkeys(release.commit for release in releases))
-    standing = sorted(
-        (release for release in releases if release.yanked is None),
-        key=lambda release: (commits.index(release.commit), release.revision),
-    )
+    """The last one published wins, unless its commit has a higher revision.
+
+    `latest` follows the default pin.
+    """
+    kept = [release for release in releases if release.yanked is None]
+    standing = [
+        release
+        for release in kept
+        if not any(
+            other.commit == release.commit and other.revision > release.revision for other in kept
+        )
+    ]
     channels = {release.pin: release.tag for release in standing}
     default_pins = [release.pin for release in releases if release.default_pin]
     for pin in [*(release.pin for release in standing), *default_pins]:

@@ -4,7 +4,6 @@ import codecs
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import minisign
 
@@ -13,8 +12,8 @@ from mtpfarm.errors import UntrustedError, UsageError
 SECRET_FILE, PUBLIC_FILE = "release.key", "release.pub"
 _MAX_BYTES = 4096
 
-PublicKey: TypeAlias = minisign.PublicKey
-SecretKey: TypeAlias = minisign.SecretKey
+PublicKey = minisign.PublicKey
+SecretKey = minisign.SecretKey
 
 
 def generate(folder: Path, password: Callable[[], str]) -> tuple[Path, Path]:

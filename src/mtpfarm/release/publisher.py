@@ -18,7 +18,7 @@ from mtpfarm.matrix.yaml_file import suggestion
 from mtpfarm.release import keys, pages, transfer
 from mtpfarm.release.contents import CLAIM, NOTES, Contents
 from mtpfarm.release.index import INDEX, Index, Release
-from mtpfarm.stores.base import Store
+from mtpfarm.stores.base import Frontage, Store
 
 _MOST_RACES = 20
 _RAISE_THE_REVISION = "Raise the pin's `revision` in the matrix, and build again."
@@ -40,12 +40,21 @@ class Publisher:
         """False if these archives were released already."""
         release = contents.release
         if new := not self.is_published(release):
-            self._claim(contents)
-            self._upload(contents)
-            self.store.reveal(release.tag, contents.paths[NOTES].read_text(encoding="utf-8"))
+            self._shelve(contents)
         dated = release.model_copy(update={"published": datetime.now(UTC).replace(microsecond=0)})
         index = self._change(lambda old: old if _holds(old, release) else old.with_release(dated))
-        if (held := index.find(release.tag)) and held.yanked is not None:
+        held = index.find(release.tag) or release
+        # Someone may have abandoned the tag while we wrote the index.
+        if lost := sorted(held.files.keys() - self.store.names(release.tag)):
+            if held.files != release.files:
+                raise StoreError(
+                    f"{self.store} has lost {', '.join(lost)} of {release.tag}. Publish from the "
+                    "same dist/ and mtpfarm as at first, or `yank` it."
+                )
+            self.reporter.note(f"putting back {len(lost)} files that {self.store} has lost")
+            self._shelve(contents)
+            self.store.show(self._frontage(index))
+        if held.yanked is not None:
             self.reporter.note(f"{release.tag} was withdrawn, and stays so: {held.yanked}")
         return new
 
@@ -67,6 +76,14 @@ class Publisher:
         if self._index()[0].find(tag):
             raise UsageError(f"{tag} is released, and a release stays. `yank` withdraws it.")
         return self.store.discard(tag)
+
+    def _shelve(self, contents: Contents) -> None:
+        self._claim(contents)
+        self._upload(contents)
+        self.store.reveal(contents.release.tag, contents.paths[NOTES].read_text(encoding="utf-8"))
+
+    def _frontage(self, index: Index) -> Frontage:
+        return pages.frontage(index, keys.spelt(self.key.get_public_key()))
 
     def _claim(self, contents: Contents) -> None:
         """The claim lists every file's hash, so all who pass it upload the same bytes."""
@@ -120,7 +137,7 @@ class Publisher:
             elif index == shown:
                 return index
             else:
-                self.store.show(pages.frontage(index, keys.spelt(self.key.get_public_key())))
+                self.store.show(self._frontage(index))
                 shown = index
         raise StoreError(f"{self.store} does not take a new {INDEX}, or others keep changing it.")
 

@@ -1,9 +1,9 @@
 """From what a user types to a store. Each kind is slow to import."""
 
 import re
-from pathlib import Path
 from urllib.parse import urlsplit
 
+from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.stores.base import Source, Store
 
@@ -27,13 +27,21 @@ def open_store(address: str, *, patient: bool = True) -> Store:
         )
     from mtpfarm.stores.folder import FolderStore
 
-    return FolderStore(Path(address).expanduser())
+    return FolderStore(locations.typed(address))
 
 
 def open_source(address: str) -> Source:
+    if address.startswith("file:///"):  # as the download page gives it, when opened from a disk
+        from urllib.request import url2pathname
+
+        return open_store(url2pathname(urlsplit(address).path))
     if not address.startswith(("https://", "http://")):
         return open_store(address)
-    if address.startswith("http://") and urlsplit(address).hostname not in _LOOPBACK:
+    try:
+        host = urlsplit(address).hostname
+    except ValueError as error:
+        raise UsageError(f"That is no web address: {error}.") from error
+    if address.startswith("http://") and host not in _LOOPBACK:
         raise UsageError("Plain http is only for this machine. Give the https address.")
     from mtpfarm.stores.web import WebSource
 

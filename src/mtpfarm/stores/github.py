@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import requests
 
-from mtpfarm.errors import StoreError
+from mtpfarm.errors import StoreError, TagTakenError
 from mtpfarm.stores import base, web
 from mtpfarm.stores.base import Frontage, MissingError, PassingError, Versioned
 
@@ -89,7 +89,7 @@ class GitHubStore:
     def _all_of(self, tag: str) -> list[Json]:
         """Drafts may share a tag, and only the listing has them. The one to use comes first."""
         found = (release for release in self._listing("releases") if release["tag_name"] == tag)
-        return sorted(found, key=lambda release: (release["draft"], release["id"]))
+        return sorted(found, key=_precedence)
 
     def _release(self, tag: str) -> Json:
         if tag not in self._releases:
@@ -117,13 +117,20 @@ class GitHubStore:
         return web.download(self._session, asset["url"], headers=binary)
 
     def claim(self, shelf: str, name: str, content: bytes) -> bytes:
-        if not self._all_of(shelf):
-            draft = {"tag_name": shelf, "name": shelf, "draft": True}
-            self._call("POST", "releases", json=draft)
-        # A rival, or a retry whose first answer was lost, may have made a second draft.
-        self._releases[shelf], *spare = self._all_of(shelf) or [self._release(shelf)]
+        if not (found := self._all_of(shelf)):
+            made = self._new_draft(shelf)
+            # A rival, or a retry whose first answer was lost, may have made another. And the
+            # listing can lag, and lack ours.
+            others = (each for each in self._all_of(shelf) if each["id"] != made["id"])
+            found = sorted([made, *others], key=_precedence)
+        self._releases[shelf], *spare = found
         for draft in spare:
             self._call("DELETE", f"releases/{draft['id']}", [404])
+        if not found[0]["draft"] and name not in self.names(shelf):
+            raise TagTakenError(
+                f"{self} has a public release {shelf} that mtpfarm did not make, where files "
+                "would appear one by one. Delete it and keep its tag, or raise the revision."
+            )
 
         def attempt() -> bytes:
             if name not in self.names(shelf):
@@ -131,6 +138,13 @@ class GitHubStore:
             return base.whole(self.stream(shelf, name), name)
 
         return base.retried(attempt)
+
+    def _new_draft(self, tag: str) -> Json:
+        draft = {"tag_name": tag, "name": tag, "draft": True}
+        # Where the tag does not exist yet, GitHub would put it on the default branch's head.
+        if os.environ.get("GITHUB_REPOSITORY") == self._repository and "GITHUB_SHA" in os.environ:
+            draft["target_commitish"] = os.environ["GITHUB_SHA"]
+        return dict(self._call("POST", "releases", json=draft).json())
 
     def upload(self, shelf: str, path: Path) -> None:
         if path.stat().st_size > MAX_ASSET_BYTES:
@@ -161,6 +175,11 @@ class GitHubStore:
 
     def discard(self, shelf: str) -> bool:
         found = self._all_of(shelf)
+        if not all(release["draft"] for release in found):
+            raise TagTakenError(
+                f"{shelf} is public on {self}, and people may have it. Publish the same files "
+                "to finish its index, or raise the revision."
+            )
         for release in found:
             self._call("DELETE", f"releases/{release['id']}", [404])
         self._releases.pop(shelf, None)
@@ -171,8 +190,8 @@ class GitHubStore:
         self._releases[tag] = self._call("PATCH", path, json={"tag_name": tag, **changes}).json()
 
     def reveal(self, shelf: str, notes: str) -> None:
-        self._releases.pop(shelf, None)  # a rival may have revealed it, and made it the latest
-        if self._release(shelf)["draft"]:
+        # Ask again: a rival may have revealed it, and made it the latest.
+        if self._call("GET", f"releases/{self._release(shelf)['id']}").json()["draft"]:
             self._change(shelf, draft=False, body=notes, make_latest="false")
 
     def show(self, frontage: Frontage) -> None:
@@ -185,6 +204,10 @@ class GitHubStore:
             latest = self._call("GET", "releases/latest", [404])
             if latest.json().get("tag_name") != frontage.latest:
                 self._change(frontage.latest, make_latest="true")
+
+
+def _precedence(release: Json) -> tuple[bool, int]:
+    return release["draft"], release["id"]
 
 
 def _bearer(token: str) -> Callable[[requests.PreparedRequest], requests.PreparedRequest]:

@@ -9,15 +9,11 @@ from pathlib import Path
 from mtpfarm import processes
 from mtpfarm.archive.manifest import CppTest
 from mtpfarm.archive.report import Check, not_run, outcome
-from mtpfarm.verify.server import describe_exit, environment
+from mtpfarm.verify.server import NO_GPU, describe_exit, environment
 from mtpfarm.verify.unpacked import link_libraries
 
 GROUP = "C++ tests"
 _TIMEOUT = 900
-# These programs take any GPU that they find, and part 1 must not depend on the machine's.
-_NO_GPU = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), "-1") | {
-    "GGML_VK_VISIBLE_DEVICES": "",
-}
 _COUNT = re.compile(r"^\d+ passed.*", re.MULTILINE)
 _FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
 
@@ -53,7 +49,7 @@ def _run(program: Path, arguments: list[str], expect: str, scratch: Path) -> tup
             [program, *arguments],
             timeout=_TIMEOUT,
             cwd=scratch,
-            env=environment(scratch) | _NO_GPU,
+            env=environment(scratch) | NO_GPU,
         )
     except subprocess.TimeoutExpired:
         return [f"it did not end in {_TIMEOUT} s"], ""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mtpfarm import machine, processes
 from mtpfarm.archive.manifest import DEVICE_TEST, Gpu
-from mtpfarm.archive.report import Check, Device, Level, not_run, outcome
+from mtpfarm.archive.report import DEVICE_GROUPS, Check, Device, Level, not_run, outcome
 from mtpfarm.errors import ServerStartError
 from mtpfarm.verify import server
 from mtpfarm.verify.canary import models
@@ -17,7 +17,7 @@ from mtpfarm.verify.client import ReplyError
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Subject
 from mtpfarm.verify.unpacked import Unpacked
 
-GROUP, ROUTES_GROUP = "device", "routes on the device"
+GROUP, ROUTES_GROUP = DEVICE_GROUPS
 LISTED, MEMORY = "is listed", "holds the model"
 
 _NAME_PREFIXES = {"cuda": "CUDA", "hip": "ROCm", "vulkan": "Vulkan", "metal": "MTL"}

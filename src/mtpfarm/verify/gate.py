@@ -144,7 +144,7 @@ class _Run:
             for done, name in enumerate(device.OPERATIONS):
                 progress(done, len(device.OPERATIONS))
                 self.checks.append(device.operation(self._unpacked.tests, found, name))
-        routes = catalogue.on_a_device(device.ROUTES_GROUP)
+        routes = catalogue.on_a_device(device.ROUTES_GROUP, slow=found.is_software)
         self._routes(device.ROUTES_GROUP, found.on(self._subject), routes, BASIC, {})
         self.level, self.device = found.level, named
         return True

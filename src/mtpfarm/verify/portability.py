@@ -1,4 +1,4 @@
-"""The archive runs on the oldest machine that it claims to: its processor, and its glibc."""
+"""The archive runs on the oldest machine that it claims to: its processor, its glibc, no GPU."""
 
 import json
 import platform
@@ -10,13 +10,14 @@ from dataclasses import replace
 
 from mtpfarm.archive.manifest import OLDEST_GLIBC, Manifest
 from mtpfarm.archive.report import Check, Fault, not_run, outcome
+from mtpfarm.errors import ServerStartError
 from mtpfarm.verify import means
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import REPLY_TOKENS
+from mtpfarm.verify.client import REPLY_TOKENS, ReplyError
 from mtpfarm.verify.routes import basic
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Script, Subject, ask
-from mtpfarm.verify.server import Launch
+from mtpfarm.verify.server import NO_GPU, Launch, serving
 from mtpfarm.verify.unpacked import Unpacked, link_libraries
 
 GROUP = "portability"
@@ -43,6 +44,8 @@ def checks(unpacked: Unpacked, manifest: Manifest, subject: Subject) -> list[Che
     if manifest.limits.glibc is None:
         return []
     found = [_on_an_old_processor(manifest, subject)]
+    if manifest.gpu:
+        found.append(_with_no_gpu(subject))
     if image := manifest.limits.oldest_image:
         found += [
             _under_an_old_glibc(unpacked, manifest.limits.glibc, subject),
@@ -67,6 +70,21 @@ def _on_an_old_processor(manifest: Manifest, subject: Subject) -> Check:
     emulated = replace(subject, launch=Launch(through=(emulator, "-cpu", processor), slowness=15))
     script = Script(lambda server: ask(server, _PROMPT))
     return _answers(OLD_CPU, emulated, script, f"right text on qemu's {processor}")
+
+
+def _with_no_gpu(subject: Subject) -> Check:
+    """As people start it. Every other check tells it to use no device."""
+    name, arguments = (
+        "no GPU",
+        [*subject.aviary.arguments(models.hybrid), "--spec-type", "draft-mtp"],
+    )
+    try:
+        with serving(subject.program, arguments, launch=Launch(variables=NO_GPU)) as server:
+            text = server.complete(_PROMPT).text
+    except (ServerStartError, ReplyError) as error:
+        return outcome(GROUP, name, [f"the server failed: {error}"], "")
+    wrong = [] if text == alphabet(REPLY_TOKENS, _PROMPT) else [f"wrong text: {text[:40]!r}"]
+    return outcome(GROUP, name, wrong, "it starts with no flag for a device, and serves on the CPU")
 
 
 def _under_an_old_glibc(unpacked: Unpacked, limit: str, subject: Subject) -> Check:

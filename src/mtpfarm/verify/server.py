@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -19,7 +20,9 @@ from mtpfarm import processes
 from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.client import Client, CrashError, ReplyError, loopback_session
 
-START_SECONDS = 20
+START_SECONDS = 120 if sys.platform == "darwin" else 20  # Metal compiles its shaders as it loads
+# Part 1 of the gate must not depend on the machine's GPU. Metal has no such switch.
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": ""}
 _PORTS_GIVEN: set[int] = set()
 _PORTS_LOCK = threading.Lock()
 _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it

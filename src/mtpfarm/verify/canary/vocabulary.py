@@ -8,13 +8,15 @@ EOS = 2
 _CONTROL = ("<unk>", "<s>", "</s>")
 _CHAT = ("<|system|>", "<|user|>", "<|assistant|>", "<|done|>")
 _VISION_START, _VISION_END = "<|vision_start|>", "<|vision_end|>"
-TOKENS = (
+_USED = (
     *_CONTROL,
     *(f"<0x{byte:02X}>" for byte in range(256)),
     *_CHAT,
     _VISION_START,
     _VISION_END,
 )
+# Padded as real vocabularies are. llama.cpp's Vulkan top-k aborts on a misaligned row of logits.
+TOKENS = (*_USED, *(f"<|spare_{number}|>" for number in range(-len(_USED) % 64)))
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}"

@@ -11,60 +11,65 @@ from mtpfarm.verify.routes.route import Judged, Script, ask, judged, near
 # Longer than a sliding window and a batch together, so that its start slides out.
 OPEN = opened(alphabet(880))
 WHOLE = closed(OPEN)
+# It ends on the same letter, and is for a device that takes a minute over the long one.
+SHORT_OPEN = opened(alphabet(880 - 30 * 26))
 OTHER = alphabet(57).upper()
 
 
-def converse(server: Client) -> str:
+def converse(server: Client, opening: str = OPEN) -> str:
     """Start the conversation that `extend` goes on with."""
-    return OPEN + server.complete(OPEN).text
+    return opening + server.complete(opening).text
 
 
 def extend(server: Client, conversation: str) -> list[Judged]:
     return ask(server, closed(conversation), shared=conversation)
 
 
-def cold(server: Client) -> list[Judged]:
-    return ask(server, WHOLE)
+def cold(server: Client, opening: str = OPEN) -> list[Judged]:
+    return ask(server, closed(opening))
 
 
-def extension(server: Client) -> list[Judged]:
-    return extend(server, converse(server))
+def extension(server: Client, opening: str = OPEN) -> list[Judged]:
+    return extend(server, converse(server, opening))
 
 
-def branch(server: Client) -> list[Judged]:
-    server.complete(WHOLE)
-    shared = WHOLE[:-3]
+def branch(server: Client, opening: str = OPEN) -> list[Judged]:
+    server.complete(closed(opening))
+    shared = closed(opening)[:-3]
     return ask(server, shared + "XY" + CLOSER, shared)
 
 
-def exact_repeat(server: Client) -> list[Judged]:
-    server.complete(WHOLE)
-    return ask(server, WHOLE, shared=WHOLE)
+def exact_repeat(server: Client, opening: str = OPEN) -> list[Judged]:
+    server.complete(closed(opening))
+    return ask(server, closed(opening), shared=closed(opening))
 
 
-def slot_file(server: Client) -> list[Judged]:
-    conversation = converse(server)
+def slot_file(server: Client, opening: str = OPEN) -> list[Judged]:
+    conversation = converse(server, opening)
     server.slot("save")
     server.complete(OTHER)
     server.slot("restore")
     return extend(server, conversation)
 
 
-def ram_cache_return(server: Client) -> list[Judged]:
-    conversation = converse(server)
+def ram_cache_return(server: Client, opening: str = OPEN) -> list[Judged]:
+    conversation = converse(server, opening)
     server.complete(OTHER)
     return extend(server, conversation)
 
 
-def slot_reuse(server: Client) -> list[Judged]:
-    server.complete(WHOLE)
+def slot_reuse(server: Client, opening: str = OPEN) -> list[Judged]:
+    server.complete(closed(opening))
     # An attention-only model may keep BOS.
     return [judged(OTHER, server.complete(OTHER), range(2))]
 
 
-def slot_copy(server: Client) -> list[Judged]:
-    replies = server.complete_twice(WHOLE)
-    return [judged(WHOLE, reply, near(0), f"completion {i}") for i, reply in enumerate(replies, 1)]
+def slot_copy(server: Client, opening: str = OPEN) -> list[Judged]:
+    replies = server.complete_twice(closed(opening))
+    return [
+        judged(closed(opening), reply, near(0), f"completion {i}")
+        for i, reply in enumerate(replies, 1)
+    ]
 
 
 NO_RAM_CACHE = ("--cache-ram", "0")

@@ -74,8 +74,12 @@ _OTHER_MODELS = [
 ]
 
 
-def on_a_device(group: str) -> list[Route]:
-    return _basic_routes(group, tier=Tier.BASIC)
+def on_a_device(group: str, *, slow: bool) -> list[Route]:
+    opening = basic.SHORT_OPEN if slow else basic.OPEN
+    return [
+        Route(group, name, replace(script, play=partial(script.play, opening=opening)), Tier.BASIC)
+        for name, script in basic.SCRIPTS.items()
+    ]
 
 
 ROUTES = [

@@ -155,7 +155,7 @@ class Route:
 class Script:
     """Requests for a wired canary, and the server that they need."""
 
-    play: Callable[[Client], list[Judged]]
+    play: Callable[..., list[Judged]]
     arguments: tuple[str, ...] = ()
     canary: models.Canary = models.hybrid
     request: Mapping[str, object] = field(default_factory=dict)
