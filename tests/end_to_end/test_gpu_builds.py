@@ -69,9 +69,15 @@ def test_the_vulkan_runtime_image_answers_and_finds_lavapipe(vulkan, engine, bas
     image = images.build_image(engine, base_image, tmp_path, name, *flags, holding=[vulkan.archive])
     with images.healthy_server(engine, image, tmp_path) as container:
         images.answers_as_a_user(container)
-        named = {"GGML_VK_VISIBLE_DEVICES": "0"}
-        listing = container.exec_run(["llama-server", "--list-devices"], environment=named).output
-    assert b"Vulkan0: llvmpipe" in listing
+
+        def devices(**variables):
+            env = {"GGML_VK_VISIBLE_DEVICES": "0", **variables}
+            return container.exec_run(["llama-server", "--list-devices"], environment=env).output
+
+        assert b"Vulkan0: llvmpipe" in devices()
+        assert b"Vulkan0" not in devices(VK_ICD_FILENAMES="/no/driver.json")
+        known = container.exec_run(["/sbin/ldconfig", "-p"]).output
+    assert all(name in known for name in (b"libEGL.so.1", b"libGLX.so.0", b"libGLdispatch.so.0"))
 
 
 def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tmp_path):

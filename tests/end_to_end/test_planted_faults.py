@@ -48,7 +48,8 @@ def test_a_program_for_a_newer_glibc(unpacked, subject, oldest_image):
     shutil.copy(program("true"), unpacked.program)  # of this machine, with glibc 2.34 or later
     checks = portability_of(unpacked, subject)
     for name in (portability.OLD_GLIBC, portability.OLD_SYSTEM):
-        assert (checks[name].status, "GLIBC_2.3" in checks[name].detail) == (Status.FAILED, True)
+        assert checks[name].status is Status.FAILED
+        assert "GLIBC_2.3" in checks[name].detail
 
 
 def wrapped(subject, folder, body):
@@ -83,6 +84,13 @@ def test_a_silent_fall_back_to_the_cpu(subject, tmp_path):
     on_the_cpu = wrapped(subject, tmp_path, 'exec "$server" "${@/CUDA0/none}"')
     check, _ = device.holds_the_model(on_the_cpu, device.Found("CUDA0", "A card", {}))
     assert check.detail == "none of the model is in the memory of CUDA0"
+
+
+def test_a_wrong_version_and_a_missing_web_ui(unpacked):
+    claims = unpacked.manifest.model_copy(update={"build_number": 7, "web_ui": True})
+    claims.write(unpacked.folder / "manifest.json")
+    result = mtpfarm("verify", unpacked.folder)
+    assert "Failed: archive: build string, archive: web UI." in result.stderr
 
 
 def test_a_cpu_archive_has_no_device_to_insist_on(build_llama):

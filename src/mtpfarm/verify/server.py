@@ -26,6 +26,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "GGML_VK_VI
 _PORTS_GIVEN: set[int] = set()
 _PORTS_LOCK = threading.Lock()
 _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
+_FOLDERS = re.compile(r"(?<!\S)/[^\s:]*/")  # they would crowd the cause out of a short line
 _ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
 
 
@@ -71,7 +72,7 @@ def describe_exit(status: int, output: str) -> str:
     fatal = [line for line in lines if _FATAL_LINE.search(line)]
     telling = fatal[:1] or [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
     how = f"exited with status {status}" if status >= 0 else f"died: {signal.strsignal(-status)}"
-    return f"it {how}" + "".join(f" | {line.strip()[:200]}" for line in telling)
+    return f"it {how}" + "".join(f" | {_FOLDERS.sub('', line).strip()[:200]}" for line in telling)
 
 
 @contextmanager
