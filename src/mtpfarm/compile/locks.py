@@ -1,6 +1,7 @@
 """A toolchain's lock file: its packages by name, version and hash, for each platform."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +46,13 @@ def specs_of(toolchain: Toolchain, platform: Platform) -> tuple[str, ...]:
 
 
 def read_lock(path: Path) -> dict[Platform, LockedPlatform]:
-    return YamlFile(path).parse(Lock).platforms if path.exists() else {}
+    return dict(_parsed(path, files.sha256_of(path)).platforms) if path.exists() else {}
+
+
+@cache
+def _parsed(path: Path, _content_hash: str) -> Lock:
+    """Every variant asks for the same few locks."""
+    return YamlFile(path).parse(Lock)
 
 
 def write_lock(path: Path, platforms: dict[Platform, LockedPlatform]) -> None:

@@ -95,7 +95,8 @@ def _examine(target: Target, path: Path) -> tuple[Chosen | None, list[str]]:
     if not path.is_file():
         narrowed = path.parent.glob(f"{path.name.removesuffix(tarball.SUFFIX)}-*{tarball.SUFFIX}")
         hint = "".join(f" ({other.name} is narrowed)" for other in sorted(narrowed))
-        return None, [f"it is missing{hint}. Run `build --variant {target.variant_name}`"]
+        advice = f"Run `build --variant {target.variant_name}` on {target.platform}"
+        return None, [f"it is missing{hint}. {advice}"]
     report, manifest, documents = None, None, {}
     causes: list[str] = []
     try:
