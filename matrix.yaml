@@ -133,6 +133,7 @@ toolchains:
       linux-x64: [cuda-version=12.4, gxx_linux-64=12, sysroot_linux-64=2.28]
     probes: &cuda-probes [*ask-gcc, *ask-cmake]
     ships: &cuda-libraries [cuda-cudart, libcublas]
+    work_gib: 6
     runtime:
       name: CUDA
       version: "12.4"
@@ -159,6 +160,7 @@ toolchains:
       linux-x64: [cuda-version=13.2, gxx_linux-64=14, sysroot_linux-64=2.28]
     probes: *cuda-probes
     ships: *cuda-libraries
+    work_gib: 6
     runtime:
       name: CUDA
       version: "13.2"
@@ -179,6 +181,7 @@ toolchains:
     kind: image
     image: &amds-image rocm/dev-ubuntu-24.04:7.2.4-complete
     vendor_image: true
+    work_gib: 6
     packages: [cmake, ninja-build, ccache, g++]
     platforms: { linux-x64: [] }
     env: { HIPCXX: /opt/rocm/llvm/bin/clang++, ROCM_PATH: /opt/rocm, HIP_PATH: /opt/rocm }

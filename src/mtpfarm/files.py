@@ -5,12 +5,12 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
-from mtpfarm.events import Reporter
+from mtpfarm.events import Halt, Reporter
 
 
 def sha256_of(path: Path) -> str:
@@ -79,7 +79,9 @@ def scratch(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path, purpose: str, reporter: Reporter) -> Iterator[None]:
+def locked(
+    path: Path, purpose: str, reporter: Reporter, halt: Halt | None = None
+) -> Iterator[None]:
     """Keep other processes away from `path` for the block."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
@@ -87,7 +89,11 @@ def locked(path: Path, purpose: str, reporter: Reporter) -> Iterator[None]:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         reporter.note(f"{purpose}: waiting for another mtpfarm")
-        lock.acquire()
+    while not lock.is_locked:
+        if halt:
+            halt.check()
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.5)
     try:
         yield
     finally:

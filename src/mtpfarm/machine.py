@@ -1,7 +1,10 @@
 """What this machine has: its processor, its GPUs and their drivers."""
 
+import math
+import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 ROOT = Path("/")
@@ -17,6 +20,21 @@ def text(path: str | Path) -> str:
 def processor() -> str:
     named = re.search(r"^model name\s*: (.+)", text("proc/cpuinfo"), re.MULTILINE)
     return named[1] if named else platform.machine()
+
+
+def cores() -> int:
+    """Those that this process may use. A container may have a quota."""
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if quota := re.match(r"(\d+) (\d+)", text("sys/fs/cgroup/cpu.max")):
+        return min(count, math.ceil(int(quota[1]) / int(quota[2])))
+    return count
+
+
+def memory() -> int:
+    """In bytes. A container may have a limit."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = text("sys/fs/cgroup/memory.max").strip()
+    return min(total, int(limit)) if limit.isdigit() else total
 
 
 def system() -> str:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from mtpfarm.events import Halt
+
 Argv = Sequence[str | Path]
 
 
@@ -50,9 +52,13 @@ def stream(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    halt: Halt | None = None,
 ) -> int:
     """Run a program, hand over each line that it prints, and return its exit status."""
-    with running(argv, output=subprocess.PIPE, cwd=cwd, env=env) as process:
+    with (
+        running(argv, output=subprocess.PIPE, cwd=cwd, env=env) as process,
+        (halt or Halt()).by(lambda: _stop(process)),
+    ):
         assert process.stdout is not None
         for line in process.stdout:
             on_line(line.decode(errors="replace").rstrip("\r\n"))

@@ -1,3 +1,7 @@
+import os
+from functools import reduce
+from operator import getitem
+
 import pytest
 
 from mtpfarm.compile import licences, locks, package
@@ -43,6 +47,51 @@ def test_another_package_in_a_lock_changes_the_steps_that_use_it(tiny):
     (tiny.folder / "locks").mkdir()
     (tiny.folder / "locks/node.lock").write_text(lock.replace("build: h", "build: x"))
     assert changed(before, keys(tiny)) == {"web-ui", "core", "package"}
+
+
+@pytest.mark.parametrize(
+    ("keys_in_matrix", "value", "steps"),
+    [
+        (("pins", "tiny", "build_number"), 7, {"web-ui", "core", "package"}),
+        (("pins", "tiny", "revision"), 2, {"package"}),
+        (("pins", "tiny", "tests"), [{"program": "absent"}], {"core", "package"}),
+        (("core", "cmake", "GGML_RPC"), "OFF", {"core", "package"}),
+        (("plugins", "cpu", "target"), "other", {"plugin-cpu", "package"}),
+        (("plugins", "cpu", "files"), "libother*", {"package"}),
+        (("toolchains", "gcc", "env"), {"CFLAGS": "-g"}, {"core", "plugin-cpu", "package"}),
+        (("toolchains", "gcc", "bundle"), [], {"package"}),
+        # These change no byte.
+        (("base_image",), "ubuntu:24.04", set()),
+        (("upstream",), "/a/mirror", set()),
+        (("toolchains", "gcc", "work_gib"), 9, set()),
+        (("plugins", "cpu", "minimal_target"), {}, set()),
+        (("plugins", "vulkan", "target"), "other", set()),
+        (("variants", "cpu", "platforms", "linux-x64", "runner"), "big", set()),
+        (("variants", "cpu", "platforms", "linux-x64", "release"), "optional", set()),
+    ],
+)
+def test_a_value_of_the_matrix_changes_the_keys_that_it_can_affect(
+    tiny, keys_in_matrix, value, steps
+):
+    before = keys(tiny)
+    reduce(getitem, keys_in_matrix[:-1], tiny.data)[keys_in_matrix[-1]] = value
+    assert changed(before, keys(tiny)) == steps
+
+
+def test_mtpfarms_own_helpers_and_variables_are_inputs(tiny, monkeypatch):
+    before = keys(tiny)
+    monkeypatch.setattr("mtpfarm.compile.toolchain.helper", lambda name: "# another")
+    assert changed(before, keys(tiny)) == {"core", "plugin-cpu", "package"}
+    monkeypatch.undo()
+    monkeypatch.setattr("mtpfarm.compile.step.command_variables", lambda *_: {"TZ": "CET"})
+    assert changed(before, keys(tiny)) == set(before)
+
+
+def test_a_patchs_time_changes_no_key(tiny):
+    patch = tiny.add_patch("0001-edit.patch", {"common/notes.txt": "edited\n"})
+    before = keys(tiny)
+    os.utime(patch, (0, 0))
+    assert keys(tiny) == before
 
 
 def test_stock_shares_the_plugins_and_the_web_ui(tiny):

@@ -6,10 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from mtpfarm import files
+from mtpfarm.compile import schedule
 from mtpfarm.compile.step import Sources, Step
 from mtpfarm.errors import StepError, StorageError
 from mtpfarm.events import Silent
-from mtpfarm.executors.base import Command, Environment
+from mtpfarm.executors.base import Capacity, Command, Environment
+from tests.support.command import is_running
 
 EMPTY = Environment(name="empty", platform="any", packages="[]", digest="0")
 
@@ -18,12 +21,12 @@ EMPTY = Environment(name="empty", platform="any", packages="[]", digest="0")
 def step(tiny):
     tree = tiny.plan().tree
 
-    def step(script):
+    def step(script, name="shell", parallel=False):
         return Step(
-            name="shell",
+            name=name,
             environment=EMPTY,
             sources=Sources(tree, "", tree),
-            commands=(Command(("sh", "-c", script)),),
+            commands=(Command(("sh", "-c", script, "sh"), parallel=parallel),),
             outputs={"result": "out"},
         )
 
@@ -89,3 +92,53 @@ def test_ninjas_counts_are_the_progress(tiny, step):
     runner = replace(tiny.farm(), reporter=Recorder()).runner("native")
     runner.output(step("echo '[1/2] Building'; echo '[2/2] Linking'; touch out"))
     assert seen == [(1, 2), (2, 2)]
+
+
+def until(path):
+    return f"timeout 60 sh -c 'until [ -s {path} ]; do sleep 0.02; done'"
+
+
+def test_a_single_core_step_runs_beside_a_compile(tiny, step, tmp_path):
+    def meeting(own, other):
+        return f"echo here > {tmp_path}/{own} && {until(tmp_path / other)} && touch out"
+
+    steps = [step(meeting("a", "b"), "ui"), step(meeting("b", "a"), "compile", parallel=True)]
+    assert set(tiny.farm().runner("native", jobs=2).outputs(steps)) == {"ui", "compile"}
+
+
+def test_compiles_take_turns_and_each_has_all_the_jobs(tiny, step, tmp_path):
+    alone = f'mkdir {tmp_path}/busy && sleep 0.5 && rmdir {tmp_path}/busy && echo "$@" > out'
+    steps = [step(alone, name, parallel=True) for name in "abc"]
+    entries = tiny.farm().runner("native", jobs=5).outputs(steps)
+    assert [(entry / "result").read_text() for entry in entries.values()] == ["-j 5\n"] * 3
+    assert tiny.farm().runner("native", jobs=1).outputs(steps) == entries
+
+
+@pytest.mark.parametrize(("cores", "gib", "jobs"), [(4, 15.6, 4), (64, 15.6, 8), (8, 0.5, 1)])
+def test_the_jobs_fit_the_cores_and_the_memory(cores, gib, jobs):
+    assert schedule.jobs_for(Capacity(cores, int(gib * 2**30))) == jobs
+
+
+def test_a_failure_stops_the_step_beside_it_and_is_not_tried_again(tiny, step, tmp_path):
+    slow = step(f"echo $$ > {tmp_path}/pid; exec sleep 600", "slow")
+    failing = step(f"echo ran >> {tmp_path}/runs; {until(tmp_path / 'pid')}; exit 3")
+    runner = tiny.farm().runner("native", jobs=2)
+    for _ in range(2):
+        with pytest.raises(StepError, match="Step shell failed"):
+            runner.outputs([slow, failing])
+    assert not is_running((tmp_path / "pid").read_text().strip())
+    assert ((tmp_path / "runs").read_text(), leftovers(tiny)) == ("ran\n", [])
+
+
+def test_a_failure_ends_the_wait_for_another_build(tiny, step):
+    taken, runner = step("touch out", "taken"), tiny.farm().runner("native", jobs=2)
+    work = tiny.cache / "work" / runner.cache.entry(taken.name, taken.key).name
+    with files.locked(work, "taken", Silent()), pytest.raises(StepError):
+        runner.outputs([taken, step("exit 3")])
+
+
+def test_too_little_disk_stops_a_step_before_it_starts(tiny, step, tmp_path):
+    huge = replace(step(f"touch {tmp_path}/ran"), environment=replace(EMPTY, work_gib=10**7))
+    with pytest.raises(StorageError, match=r"needs 10000000 GiB of free disk, and .* has"):
+        run(tiny, huge)
+    assert not (tmp_path / "ran").exists()

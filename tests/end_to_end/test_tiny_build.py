@@ -1,7 +1,7 @@
 """The whole machinery on a tiny project, with the real toolchain and both executors."""
 
 import os
-import shutil
+import re
 import signal
 import subprocess
 import sys
@@ -15,7 +15,7 @@ from mtpfarm.archive.manifest import Manifest
 from mtpfarm.compile import locks
 from mtpfarm.executors.docker import LABEL
 from mtpfarm.matrix.project import host_platform
-from tests.support.command import is_running, mtpfarm, start_mtpfarm, wait_for
+from tests.support.command import is_running, mtpfarm, package, start_mtpfarm, wait_for
 
 pytestmark = pytest.mark.real
 
@@ -28,13 +28,6 @@ def build(request):
     return flags
 
 
-def package(project, *flags):
-    result = mtpfarm(*flags, "--step", "package", cwd=project.folder)
-    assert result.returncode == 0, result.stderr
-    [archive] = Path(result.stdout.strip()).glob("llama-*.tar.gz")
-    return archive
-
-
 def test_an_archive_runs_from_any_folder_and_describes_itself(compilable, build, tmp_path):
     patch = compilable.add_patch("0001-note.patch", {"common/notes.txt": "patched\n"})
     folder = tarball.unpack(package(compilable, *build), tmp_path / "any folder")
@@ -45,14 +38,6 @@ def test_an_archive_runs_from_any_folder_and_describes_itself(compilable, build,
     assert manifest.toolchains["gcc"].found["cmake"].startswith("cmake version 4")
     assert {"LICENSE", "licenses/openssl.txt", "libstdc++-mtpfarm.so.6"} <= set(manifest.files)
     assert "test-state" not in manifest.files
-
-
-@pytest.mark.engine
-def test_both_executors_make_the_same_bytes(compilable, base_image):
-    native = package(compilable, "build", "--minimal", "--executor", "native").read_bytes()
-    shutil.rmtree(compilable.cache / "steps")
-    flags = ("build", "--minimal", "--executor", "docker", "--base-image", base_image)
-    assert package(compilable, *flags).read_bytes() == native
 
 
 def test_an_archive_that_fails_the_gate_leaves_dist_as_it_was(compilable):
@@ -73,7 +58,7 @@ def test_a_compile_error_shows_the_compilers_message_and_the_log(compilable, bui
 
 
 def test_ctrl_c_leaves_nothing_running_and_keeps_finished_steps(compilable, build, request):
-    # The plugin comes after the core. It says its process id, and hangs.
+    # The plugin says its process id, and hangs.
     hang = 'execute_process(COMMAND sh -c "echo hanging $$; exec sleep 600")'
     compilable.add_patch(
         "0001-hang.patch", {"common/hook.cmake": f"if(GGML_CPU_ALL_VARIANTS)\n{hang}\nendif()\n"}
@@ -83,8 +68,9 @@ def test_ctrl_c_leaves_nothing_running_and_keeps_finished_steps(compilable, buil
         logs = "".join(log.read_text() for log in compilable.cache.glob("logs/plugin-*"))
         return logs.partition("hanging ")[2].strip()
 
-    process = start_mtpfarm(*build, cwd=compilable.folder)
+    process = start_mtpfarm(*build, "--jobs", "2", cwd=compilable.folder)
     pid = wait_for(hanging, 600)
+    wait_for(lambda: list(compilable.cache.glob("steps/core-*")), 600)
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate()
     assert (process.returncode, "Traceback" in errors) == (130, False)
@@ -94,8 +80,12 @@ def test_ctrl_c_leaves_nothing_running_and_keeps_finished_steps(compilable, buil
         assert engine.volumes.list(filters={"label": LABEL}) == []
     else:
         assert not is_running(pid)
-    states = mtpfarm(*build, "--dry-run", cwd=compilable.folder).stdout.split()
-    assert states[1:] == ["core", "cached", "plugin-cpu", "to", "run", "package", "to", "run"]
+    planned = mtpfarm(*build, "--dry-run", cwd=compilable.folder).stdout
+    assert re.findall(r"(\S+) +(cached|to run)", planned) == [
+        ("core", "cached"),
+        ("plugin-cpu", "to run"),
+        ("package", "to run"),
+    ]
 
 
 def test_lock_writes_names_versions_and_hashes_and_no_address(tiny):

@@ -55,6 +55,12 @@ def test_files_are_copied_and_come_back_as_the_users(workspace, engine, tmp_path
     assert {mount["Type"] for each in ours for mount in each.attrs["Mounts"]} == {"volume"}
 
 
+def test_the_budget_is_the_engines(executor, workspace, engine):
+    assert executor.capacity().cores == int(output(workspace, "getconf", "_NPROCESSORS_ONLN"))
+    blocks, size = map(int, output(workspace, "stat", "-f", "--format=%a %S", ".").split())
+    assert workspace.free_bytes() == pytest.approx(blocks * size, abs=2**30)
+
+
 def test_a_missing_program_is_a_failed_command(workspace):
     assert workspace.run(Command(("no-such-program",)), lambda line: None) == 127
 

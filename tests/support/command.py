@@ -22,6 +22,14 @@ def mtpfarm(*arguments, cwd=None, **env):
     return result
 
 
+def package(project, *flags, **env):
+    """The archive of a tiny project, which cannot pass the gate."""
+    result = mtpfarm(*flags, "--step", "package", cwd=project.folder, **env)
+    assert result.returncode == 0, result.stderr
+    [archive] = Path(result.stdout.strip()).glob("llama-*.tar.gz")
+    return archive
+
+
 def start_mtpfarm(*arguments, cwd=None):
     return subprocess.Popen(
         [*MTPFARM, *map(str, arguments)],

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from mtpfarm.archive.document import Document, Record
 from mtpfarm.files import sha256_of
@@ -89,6 +89,8 @@ class Manifest(Document):
     """SHA-256 by path, or `-> target` for a link."""
     gpu: Gpu | None = None
     companion: Companion | None = None
+    blueprint: dict[str, JsonValue] | None = None
+    """The rows of the matrix and the locks that it was built from, for `reproduce`."""
 
     @property
     def build_string(self) -> str:

@@ -7,6 +7,7 @@ import tarfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from mtpfarm.errors import ArchiveError
@@ -83,6 +84,27 @@ def hashes(archive: Path) -> dict[str, str]:
             name: hashlib.file_digest(file, "sha256").hexdigest()
             for name, file in _files(tar, archive)
         }
+
+
+@dataclass(frozen=True)
+class Member:
+    content: str
+    """A file's SHA-256, or a link's target."""
+    attributes: tuple[object, ...]
+    """Its kind, mode, owner and time."""
+
+
+def members(archive: Path) -> dict[str, Member]:
+    """All that it holds, by whole path."""
+    found = {}
+    with _opened(archive) as tar:
+        for each in _members(tar, archive):
+            content = each.linkname
+            if each.isfile():
+                content = hashlib.file_digest(tarfile.ExFileObject(tar, each), "sha256").hexdigest()
+            owner = (each.uid, each.gid, each.uname, each.gname)
+            found[each.name] = Member(content, (each.type, each.mode, *owner, each.mtime))
+    return found
 
 
 @contextmanager

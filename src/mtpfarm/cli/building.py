@@ -5,15 +5,18 @@ from pathlib import Path
 
 from invoke import Context
 
-from mtpfarm.cli.options import open_farm
+from mtpfarm import locations
+from mtpfarm.cli.options import job_count, open_farm
 from mtpfarm.cli.task import task
+from mtpfarm.errors import CheckFailedError
 
 
 @task(
     minimal="The server alone, for one kind of CPU, with no web UI.",
     stock="Leave the patches out. The archive stays out of dist/.",
     step="Run only this step, and those that it needs. No gate.",
-    dry_run="List the steps, and which are cached.",
+    dry_run="List the steps, which are cached, and what changed for the others.",
+    keep_going="After a variant fails, build the others.",
 )
 def build(
     _: Context,
@@ -28,35 +31,58 @@ def build(
     matrix: str | None = None,
     gpu_archs: str | None = None,
     toolchain: str | None = None,
+    keep_going: bool = False,
+    jobs: str | None = None,
 ) -> None:
     """Build an archive, prove the fix on it, and put it in dist/."""
-    from mtpfarm.cli import tables
-    from mtpfarm.pipeline import build as job
+    from mtpfarm.cli import tables, variants
+    from mtpfarm.pipeline import batch
 
     farm = open_farm(matrix, base_image)
     targets = farm.project.targets(
         variant, pin, minimal=minimal, stock=stock, gpu_archs=gpu_archs, toolchain=toolchain
     )
-    runner = farm.runner(executor)
+    runner = farm.runner(executor, jobs=job_count(jobs))
     if dry_run:
         for target in targets:
-            entries = job.entries(farm, farm.plan(target), step)
+            steps = list(batch.forecast(farm, target, step))
             print(target.archive_name)
-            states = (
-                (name, "cached" if path.exists() else "to run") for name, path in entries.items()
-            )
-            tables.print_table(states, "  ")
+            tables.print_table(((each.step, each.state, each.reason) for each in steps), "  ")
         return
     farm.require_buildable(targets, runner)
-    for target in targets:
-        if step:
-            print(job.run_step(farm, runner, target, step))
-            continue
-        built = job.build(farm, runner, target, Path("dist"))
-        tables.print_report(built.report)
-        if not built.report.passed:
-            raise tables.failure_of(built.report, f"\nIt stays out of dist/: {built.archive}")
-        print(built.archive if built.delivered else f"Stock stays out of dist/: {built.archive}")
+    if step:
+        variants.run_step(farm, runner, targets, step, keep_going)
+    else:
+        variants.build(farm, runner, targets, keep_going)
+
+
+@task(archive="An archive that mtpfarm built.")
+def reproduce(
+    _: Context,
+    archive: str,
+    executor: str = "auto",
+    base_image: str | None = None,
+    jobs: str | None = None,
+    matrix: str | None = None,
+) -> None:
+    """Rebuild an archive with no cache, and compare. This runs the build that it describes."""
+    from mtpfarm.cli import tables
+    from mtpfarm.pipeline import reproduce as job
+
+    farm = open_farm(matrix, base_image)
+    runner = farm.runner(executor, jobs=job_count(jobs))
+    comparisons = job.reproduce(farm, runner, locations.typed(archive))
+    for each in comparisons:
+        print(f"{each.given.name}: {'the same bytes' if each.same else 'DIFFERS'}")
+        tables.print_table([("given", each.given_sha256), ("rebuilt", each.rebuilt_sha256)], "  ")
+        tables.print_table(each.differences, "  ")
+        if not (each.same or each.differences):
+            print("  Every file is the same. The order or the compression differs.")
+    if not all(each.same for each in comparisons):
+        raise CheckFailedError(
+            "The bytes differ. If another version of mtpfarm built it, use that one: a release "
+            f"holds its wheel.\nThe rebuilt files are in {comparisons[0].rebuilt.parent}"
+        )
 
 
 @task("list")

@@ -6,17 +6,19 @@ from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
 from mtpfarm import __version__, locations
-from mtpfarm.cli import building, chores, patching, proving, releasing
+from mtpfarm.cli import building, caching, chores, patching, proving, releasing
 from mtpfarm.errors import UsageError
 
 
 def collection() -> Collection:
     tasks = Collection(
         building.build,
+        building.reproduce,
         building.list_,
         building.lock,
         building.render,
         building.schema,
+        caching.clean,
         proving.verify,
         proving.mutants,
         releasing.tag_,

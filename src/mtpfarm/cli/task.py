@@ -22,6 +22,7 @@ _SHARED_HELP = {
     "base_image": "A Debian or Ubuntu image to build the toolchain's image on.",
     "gpu_archs": "Only these of the variant's GPU architectures, with commas. Marks the name.",
     "toolchain": "Another toolchain for the variant's plugin. Marks the name.",
+    "jobs": "Compilers at once. Default: one per core, and per 2 GiB of memory.",
     "json": "Write JSON alone to stdout.",
 }
 

@@ -1,11 +1,16 @@
 """Progress on stderr: a bar on a terminal, plain lines elsewhere."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from mtpfarm.events import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _PLAIN_INTERVAL = 15
 
@@ -16,13 +21,19 @@ def duration(seconds: float) -> str:
 
 
 class Terminal:
+    def __init__(self) -> None:
+        self._interactive = sys.stderr.isatty()
+        self._lock = threading.Lock()
+        self._display: rich.progress.Progress | None = None
+
     def note(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        with self._lock:
+            print(text, file=sys.stderr, flush=True)
 
     @contextmanager
     def step(self, title: str) -> Iterator[Progress]:
         started = time.monotonic()
-        display = self._bar if sys.stderr.isatty() else self._lines
+        display = self._bar if self._interactive else self._lines
         try:
             with display(title) as progress:
                 yield progress
@@ -46,19 +57,33 @@ class Terminal:
 
     @contextmanager
     def _bar(self, title: str) -> Iterator[Progress]:
-        from rich import console, progress
-
-        with progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TextColumn("{task.fields[count]}"),
-            progress.TimeElapsedColumn(),
-            console=console.Console(stderr=True),
-            transient=True,
-            refresh_per_second=4,
-        ) as display:
+        # Steps that run side by side share one display.
+        with self._lock:
+            display = self._display = self._display or _new_display()
             bar = display.add_task(title, total=None, count="")
+            display.start()
+        try:
             # A finished bar stops its clock, and another command of the step may follow.
             yield lambda done, total: display.update(
                 bar, completed=done, total=total + 0.01, count=f"{done}/{total}"
             )
+        finally:
+            with self._lock:
+                display.remove_task(bar)
+                if not display.tasks:
+                    display.stop()
+                    self._display = None
+
+
+def _new_display() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[count]}"),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    )

@@ -13,6 +13,7 @@ from mtpfarm.archive.manifest import (
     ToolchainUsed,
     list_files,
 )
+from mtpfarm.compile.blueprint import Blueprint
 from mtpfarm.compile.plan import BLAS_KERNELS, Plan
 from mtpfarm.compile.runner import found_versions
 from mtpfarm.matrix.model import Plugin
@@ -63,6 +64,7 @@ def manifest(plan: Plan, entries: Mapping[str, Path]) -> Manifest:
         files={},
         gpu=_gpu(target, blas_archs),
         companion=companion,
+        blueprint=Blueprint.of(plan).as_json(),
     )
 
 

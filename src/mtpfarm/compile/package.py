@@ -1,11 +1,13 @@
 """The last step: from the other steps' outputs to the archive, its test bundle and companion."""
 
+import json
 import os
+from functools import partial
 from pathlib import Path
 
-from mtpfarm import files, locations
-from mtpfarm.archive import manifest, tarball
-from mtpfarm.compile import describe, licences, runtime
+from mtpfarm import files
+from mtpfarm.archive import document, manifest, tarball
+from mtpfarm.compile import changes, describe, licences, runtime
 from mtpfarm.compile.plan import WEB_UI_LICENCES, Plan, test_programs
 from mtpfarm.compile.runner import Runner
 from mtpfarm.compile.step import Step
@@ -14,28 +16,38 @@ from mtpfarm.errors import StepError
 from mtpfarm.source import series
 
 NAME = "package"
-_CODE = [locations.PACKAGE / "compile", locations.PACKAGE / "archive"]
+# With this module, they decide an archive's bytes where the manifest does not.
+_MODULES = (describe, document, licences, manifest, runtime, series, tarball)
+_CODE = [Path(__file__), *(Path(str(module.__file__)) for module in _MODULES)]
+
+
+def inputs(plan: Plan) -> dict[str, object]:
+    # As text, since the order of a manifest's keys is part of its bytes.
+    manifest_fields = describe.manifest(plan, entries={}).model_dump(mode="json")
+    return {
+        "steps": {step.name: step.key for step in plan.steps},
+        "manifest": {name: files.digest(json.dumps(v)) for name, v in manifest_fields.items()},
+        "mtpfarm's code": files.code_digest(*_CODE),
+    }
 
 
 def key(plan: Plan) -> str:
-    toolchain = plan.toolchains[plan.core.environment.name].row
-    return files.digest(
-        {
-            "steps": [step.key for step in plan.steps],
-            "plugins": [glob for _, glob in plan.plugins],
-            "bundle": [toolchain.bundle, toolchain.licences],
-            "manifest": describe.manifest(plan, entries={}).model_dump(mode="json"),
-            "code": files.code_digest(*_CODE),
-        }
-    )
+    return files.digest(inputs(plan))
+
+
+def is_shared(plan: Plan) -> bool:
+    """A companion is too large to be worth it."""
+    return plan.runtime is None
 
 
 def archive(plan: Plan, runner: Runner) -> Path:
     """The archive in the cache. Its test bundle, and any companion, is beside it."""
-    entries = {step.name: runner.output(step) for step in plan.steps}
-    entry = runner.cache.obtain(
-        NAME, key(plan), lambda output, scratch: _make(plan, runner, entries, output, scratch)
-    )
+    cache, shared = runner.cache, is_shared(plan)
+    entry = cache.find(NAME, key(plan), shared=shared)
+    if entry is None:
+        make = partial(_make, plan, runner, runner.outputs(plan.steps))
+        entry = cache.add(NAME, key(plan), make, shared=shared)
+    cache.touch((step.name, step.key) for step in plan.steps)
     return entry / plan.target.archive_name
 
 
@@ -87,14 +99,15 @@ def _make(
         if plan.runtime and described.companion:
             companion = tarball.companion_beside(packed, described.companion.prefix)
             os.link(_packed_runtime(runner, plan.runtime, companion.name), companion)
+    changes.record(output, inputs(plan))
 
 
 def _packed_runtime(runner: Runner, step: Step, name: str) -> Path:
     """Cached apart: it is large, and no patch changes it. Its folder is named as upstream's."""
     libraries, top = runner.output(step) / "files", name.removesuffix(tarball.SUFFIX)
-    inputs = files.digest([step.key, name, files.code_digest(Path(tarball.__file__))])
+    packing = files.digest([step.key, name, files.code_digest(Path(tarball.__file__))])
     entry = runner.cache.obtain(
-        "companion", inputs, lambda output, _: tarball.pack(libraries, top, output / name)
+        "companion", packing, lambda output, _: tarball.pack(libraries, top, output / name)
     )
     return entry / name
 

@@ -54,12 +54,22 @@ def toolchains_of(project: Project, target: Target) -> dict[str, LockedToolchain
 def make_plan(
     project: Project, target: Target, store: SourceStore, tree: str, patches: Sequence[Patch]
 ) -> Plan:
-    pin, toolchains = target.pin, toolchains_of(project, target)
+    return plan_with(toolchains_of(project, target), target, store, tree, patches)
+
+
+def plan_with(
+    toolchains: Mapping[str, LockedToolchain],
+    target: Target,
+    store: SourceStore,
+    tree: str,
+    patches: Sequence[Patch],
+) -> Plan:
+    pin = target.pin
 
     web_ui = None
     if not target.minimal:
         folder = pin.web_ui.sources
-        sources = Sources(tree, folder, store.content_id(tree, [folder]))
+        sources = Sources(tree, folder, store.content_id(tree, [folder]), (folder,))
         web_ui = _web_ui(target, toolchains[target.web_ui.toolchain], sources)
 
     recipes = {"core": recipe.for_core(target, toolchains[target.core.toolchain])}
@@ -71,7 +81,7 @@ def make_plan(
     )
 
     plugins = []
-    sources = Sources(tree, "", store.content_id(tree, PLUGIN_INPUTS))
+    sources = Sources(tree, "", store.content_id(tree, PLUGIN_INPUTS), PLUGIN_INPUTS)
     for name, plugin in target.plugins.items():
         title, toolchain = f"plugin-{name}", toolchains[plugin.toolchain]
         recipes[title] = recipe.for_plugin(target, plugin, toolchain)
@@ -123,16 +133,24 @@ def _web_ui(target: Target, toolchain: LockedToolchain, sources: Sources) -> Ste
     app = f"src/{target.pin.web_ui.app}"
     # npm checks each download against the hashes in upstream's lock file.
     download = ("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
-    build_number = {"LLAMA_BUILD_NUMBER": f"b{target.pin.build_number}"}
+    variables = {
+        "LLAMA_BUILD_NUMBER": f"b{target.pin.build_number}",
+        "NODE_OPTIONS": "--require ./fixed-clock.cjs",
+    }
+    # SvelteKit takes the time as the app's version. This one changes with the sources alone.
+    clock = f"Date.now = () => {int(sources.content_id[:10], 16)};\n"
     return Step(
         name="web-ui",
         environment=toolchain.environment,
         sources=sources,
         probes=toolchain.probes,
-        texts={f"{app}/npm-licences.mjs": helper("npm-licences.mjs")},
+        texts={
+            f"{app}/npm-licences.mjs": helper("npm-licences.mjs"),
+            f"{app}/fixed-clock.cjs": clock,
+        },
         commands=(
             Command(download, cwd=app, network=True),
-            Command(("npm", "run", "build"), cwd=app, env=build_number),
+            Command(("npm", "run", "build"), cwd=app, env=variables),
             Command(("node", "npm-licences.mjs", WEB_UI_LICENCES), cwd=app),
         ),
         outputs={"dist": f"{app}/dist", WEB_UI_LICENCES: f"{app}/{WEB_UI_LICENCES}"},

@@ -1,6 +1,6 @@
 """What CMake is told for each part of a target. None of it depends on the source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.executors.base import Command
@@ -25,7 +25,8 @@ class Recipe:
         )
 
     def build(self, *goals: str) -> Command:
-        return self.toolchain.command("ninja", "-C", "build", *(goals or [self.goal]))
+        ninja = self.toolchain.command("ninja", "-C", "build", *(goals or [self.goal]))
+        return replace(ninja, parallel=True)
 
 
 def for_core(target: Target, toolchain: LockedToolchain) -> Recipe:
@@ -47,8 +48,8 @@ def for_plugin(target: Target, plugin: Plugin, toolchain: LockedToolchain) -> Re
         "LLAMA_BUILD_COMMON": "OFF",
         "LLAMA_BUILD_APP": "OFF",
     }
-    goal = plugin.minimal_target.get(target.platform) if target.minimal else None
-    return Recipe(toolchain, _flags(target, plugin) | fixed, goal or plugin.target)
+    goal = plugin.goal(target.platform, minimal=target.minimal)
+    return Recipe(toolchain, _flags(target, plugin) | fixed, goal)
 
 
 def _flags(target: Target, part: Core | Plugin) -> dict[str, str]:

@@ -34,9 +34,14 @@ class RemoteCache:
     def _warn(self, text: str) -> None:
         self._reporter.note(f"warning: the remote cache {self._address} {text}")
 
+    def has(self, entry: str) -> bool:
+        with self._reading():
+            return self._readable and bool(self._opened().names(entry))
+        return False
+
     def fetch(self, entry: str, output: Path, scratch: Path) -> bool:
         """Whether `output`, which does not exist, now holds the entry."""
-        try:
+        with self._reading():
             for name in sorted(self._opened().names(entry)) if self._readable else ():
                 with files.scratch(scratch / "fetched") as folder:
                     try:
@@ -48,10 +53,15 @@ class RemoteCache:
                             self._opened().remove(entry, name)
                         continue
                 return True
+        return False
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
         except (StoreError, OSError) as error:
             self._readable = self._writable = False
             self._warn(f"is out of reach, so steps are built here: {error}")
-        return False
 
     def _download(self, entry: str, name: str, path: Path) -> None:
         digest = hashlib.sha256()

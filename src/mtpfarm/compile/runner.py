@@ -1,101 +1,83 @@
-"""Run steps on an executor, with progress, a log, and the cause of a failure."""
+"""Run the steps that no cache has, within one budget of cores, memory and disk."""
 
 import json
-import re
-import shlex
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TextIO
 
 from mtpfarm import files
+from mtpfarm.compile import changes, schedule
 from mtpfarm.compile.cache import StepCache
+from mtpfarm.compile.session import Session
 from mtpfarm.compile.step import Step
 from mtpfarm.errors import StepError, StorageError
-from mtpfarm.events import Progress, Reporter
-from mtpfarm.executors.base import Command, Environment, Executor, Workspace
+from mtpfarm.events import Halt, Reporter
+from mtpfarm.executors.base import Command, Environment, Executor
 from mtpfarm.source.store import SourceStore
 
 _VERSIONS = "versions.json"
-_NINJA_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
-_ERROR = re.compile(r"\berror\b[: ]|undefined reference|CMake Error")
-_EXCERPT_LINES = 12
 
 
 def found_versions(entry: Path) -> dict[str, str]:
     return dict(json.loads((entry / _VERSIONS).read_bytes()))
 
 
-@dataclass(frozen=True)
-class Session:
-    """A workspace in which each command is logged, and must succeed."""
-
-    name: str
-    workspace: Workspace
-    log: TextIO
-    progress: Progress
-
-    def run(self, command: Command) -> str:
-        """Returns the first line that the command printed."""
-        self.log.write(f"$ {shlex.join(command.argv)}\n")
-        first: list[str] = []
-        cause: list[str] = []
-        last: deque[str] = deque(maxlen=_EXCERPT_LINES)
-        disk_full = False
-
-        def on_line(line: str) -> None:
-            nonlocal disk_full
-            self.log.write(line + "\n")
-            if count := _NINJA_COUNT.match(line):
-                self.progress(int(count[1]), int(count[2]))
-                return
-            disk_full |= "no space left on device" in line.lower()
-            if not first:
-                first.append(line)
-            if len(cause) < _EXCERPT_LINES and (cause or _ERROR.search(line)):
-                cause.append(line)
-            last.append(line)
-
-        if status := self.workspace.run(command, on_line):
-            if disk_full:
-                raise StorageError(
-                    f"The disk filled up during step {self.name}. Free some space and run again; "
-                    "finished steps are kept."
-                )
-            excerpt = "".join(f"  {line[:300]}\n" for line in cause or last)
-            raise StepError(
-                f"Step {self.name} failed: {command.argv[0]} exited with status {status}.\n"
-                f"{excerpt}Full log: {self.log.name}"
-            )
-        return first[0] if first else ""
-
-
 class Runner:
     def __init__(
-        self, cache: StepCache, store: SourceStore, executor: Executor, reporter: Reporter
+        self,
+        cache: StepCache,
+        store: SourceStore,
+        executor: Executor,
+        reporter: Reporter,
+        *,
+        jobs: int | None = None,
+        ccache: bool = True,
     ) -> None:
         self.cache = cache
         self.store = store
         self.executor = executor
         self._reporter = reporter
+        self._asked_jobs = jobs
+        self._ccache = ccache
+        self._cores = threading.Lock()
+        self._prepared: set[Environment] = set()
         self._entries: dict[str, Path] = {}
+        self._failures: dict[str, StepError] = {}
+
+    @cached_property
+    def jobs(self) -> int:
+        return self._asked_jobs or schedule.jobs_for(self.executor.capacity())
 
     def output(self, step: Step) -> Path:
-        """The step's cache entry, after running it and the steps that it needs if there is none."""
-        if step.key not in self._entries:
-            self._entries[step.key] = self.cache.obtain(
-                step.name, step.key, partial(self._make, step), shared=step.sources is not None
-            )
-        return self._entries[step.key]
+        return self.outputs([step])[step.name]
+
+    def outputs(self, steps: Sequence[Step]) -> dict[str, Path]:
+        """Their cache entries by name, after running what is missing. No step is tried twice."""
+        missing = []
+        for step in schedule.with_needs(steps):
+            if step.key in self._failures:
+                raise self._failures[step.key]
+            known = self._entries.get(step.key)
+            if entry := known or self.cache.find(step.name, step.key, shared=step.shared):
+                self._entries[step.key] = entry
+            else:
+                missing.append(step)
+        if missing:
+            for step in missing:
+                _require_room(step, shutil.disk_usage(self.cache.root).free, str(self.cache.root))
+                self._prepare(step.environment)
+            schedule.run_side_by_side(missing, self._run, min(self.jobs, schedule.STEPS_AT_ONCE))
+        return {step.name: self._entries[step.key] for step in steps}
 
     @contextmanager
     def session(
-        self, name: str, key: str, environment: Environment, scratch: Path
+        self, name: str, key: str, environment: Environment, scratch: Path, halt: Halt | None = None
     ) -> Iterator[Session]:
-        self.executor.prepare(environment)
+        self._prepare(environment)
         path = self.cache.log(name, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
@@ -103,22 +85,28 @@ class Runner:
             path.open("w", encoding="utf-8", buffering=1) as log,
             self.executor.workspace(environment, scratch) as workspace,
         ):
-            yield Session(name, workspace, log, progress)
+            yield Session(name, workspace, log, progress, halt)
 
-    def _make(self, step: Step, output: Path, scratch: Path) -> None:
-        needed = {path: self.output(other) / name for path, (other, name) in step.needs.items()}
-        with self.session(step.name, step.key, step.environment, scratch) as session:
-            with files.scratch(scratch / "inputs") as inputs:
-                if step.sources:
-                    self.store.export(step.sources.tree, inputs / "src", step.sources.subfolder)
-                for path, text in step.texts.items():
-                    files.write(inputs / path, text.encode())
-                for path, source in needed.items():
-                    files.copy(source, inputs / path)
-                session.workspace.put(inputs, ".")
+    def _prepare(self, environment: Environment) -> None:
+        if environment not in self._prepared:
+            self.executor.prepare(environment)
+            self._prepared.add(environment)
+
+    def _run(self, step: Step, halt: Halt) -> None:
+        make = partial(self._make, step, halt)
+        try:
+            entry = self.cache.add(step.name, step.key, make, shared=step.shared, halt=halt)
+        except StepError as error:
+            self._failures[step.key] = error
+            raise
+        self._entries[step.key] = entry
+
+    def _make(self, step: Step, halt: Halt, output: Path, scratch: Path) -> None:
+        with self.session(step.name, step.key, step.environment, scratch, halt) as session:
+            _require_room(step, session.workspace.free_bytes(), "the executor's disk")
+            self._put_inputs(step, session, scratch)
             versions = {probe.argv[0]: session.run(probe) for probe in step.probes}
-            for command in step.commands:
-                session.run(command)
+            self._run_commands(step, session)
             for name, path in step.outputs.items():
                 try:
                     session.workspace.get(path, output / name)
@@ -126,4 +114,43 @@ class Runner:
                     raise StepError(
                         f"Step {step.name} made no {path}.\nFull log: {session.log.name}"
                     ) from error
-            files.write(output / _VERSIONS, json.dumps(versions).encode())
+        files.write(output / _VERSIONS, json.dumps(versions).encode())
+        changes.record(output, step.inputs, step.sources)
+
+    def _put_inputs(self, step: Step, session: Session, scratch: Path) -> None:
+        with files.scratch(scratch / "inputs") as inputs:
+            if step.sources:
+                self.store.export(step.sources.tree, inputs / "src", step.sources.subfolder)
+            for path, text in step.texts.items():
+                files.write(inputs / path, text.encode())
+            for path, (other, name) in step.needs.items():
+                files.copy(self._entries[other.key] / name, inputs / path)
+            session.workspace.put(inputs, ".")
+
+    def _run_commands(self, step: Step, session: Session) -> None:
+        """From its first compile to its end, a step has all the jobs."""
+        first_compile = next((command for command in step.commands if command.parallel), None)
+        with ExitStack() as held:
+            for command in step.commands:
+                if command is first_compile:
+                    if self._cores.locked():
+                        self._reporter.note(f"{step.name}: waiting for the cores")
+                    held.enter_context(self._cores)
+                session.run(self._as_run_here(command))
+
+    def _as_run_here(self, command: Command) -> Command:
+        """With what changes no output, and so is in no key."""
+        if command.parallel:
+            command = replace(command, argv=(*command.argv, "-j", str(self.jobs)))
+        if not self._ccache:
+            command = replace(command, env={**command.env, "CCACHE_DISABLE": "1"})
+        return command
+
+
+def _require_room(step: Step, free_bytes: int, where: str) -> None:
+    needed, free = step.environment.work_gib, free_bytes / 2**30
+    if free < needed:
+        raise StorageError(
+            f"Step {step.name} needs {needed} GiB of free disk, and {where} has {free:.1f}. "
+            "Free some with `clean`, or move the cache with MTPFARM_CACHE."
+        )

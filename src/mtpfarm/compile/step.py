@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 from mtpfarm import files
-from mtpfarm.executors.base import Command, Environment
+from mtpfarm.executors.base import Command, Environment, command_variables
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Sources:
     subfolder: str
     content_id: str
     """Of the parts that can change the step's output."""
+    paths: tuple[str, ...] = ()
+    """Those parts. None means the whole tree."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +34,25 @@ class Step:
     needs: Mapping[str, tuple["Step", str]] = field(default_factory=dict)
     """Another step and one of its outputs, by the path to put that at."""
 
+    @property
+    def shared(self) -> bool:
+        """The others only copy out of a toolchain, which is quicker than a download."""
+        return self.sources is not None
+
+    @cached_property
+    def inputs(self) -> dict[str, object]:
+        return {
+            "toolchain": self.environment.digest,
+            "sources": self.sources and [self.sources.subfolder, self.sources.content_id],
+            "commands": [asdict(command) for command in (*self.probes, *self.commands)],
+            "variables": command_variables("workspace", "ccache"),
+            "outputs": self.outputs,
+            "helper files": {path: files.digest(text) for path, text in self.texts.items()},
+            "steps": {
+                f"{step.name}/{name}": [step.key, path] for path, (step, name) in self.needs.items()
+            },
+        }
+
     @cached_property
     def key(self) -> str:
-        return files.digest(
-            {
-                "toolchain": self.environment.digest,
-                "sources": self.sources and [self.sources.subfolder, self.sources.content_id],
-                "commands": [asdict(command) for command in (*self.probes, *self.commands)],
-                "outputs": self.outputs,
-                "texts": self.texts,
-                "needs": {path: [step.key, name] for path, (step, name) in self.needs.items()},
-            }
-        )
+        return files.digest(self.inputs)

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -46,7 +46,8 @@ class LockedToolchain:
     @cached_property
     def environment(self) -> Environment:
         if self.row.kind == "conda":
-            return locks.environment(self.name, self.platform, self.packages, self.beside)
+            locked = locks.environment(self.name, self.platform, self.packages, self.beside)
+            return replace(locked, work_gib=self.row.work_gib)
         packages = self.row.packages_on(self.platform)
         origin = self.row.image or self._versions_on_this_machine()
         return Environment(
@@ -56,6 +57,7 @@ class LockedToolchain:
             digest=files.digest([self.platform, origin, packages]),
             kind=self.row.kind,
             image=self.row.image,
+            work_gib=self.row.work_gib,
         )
 
     def _versions_on_this_machine(self) -> list[str]:

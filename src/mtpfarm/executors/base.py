@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from mtpfarm.events import Halt
+
 INSTALLER = Path(__file__).with_name("install_conda.py")
 BESIDE = "beside"
 """The folder of a toolchain that holds a second conda environment."""
@@ -26,6 +28,8 @@ class Command:
     """Relative to the workspace, as is every path in a command."""
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
+    parallel: bool = False
+    """It takes `-j`, and can keep every core busy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +43,30 @@ class Environment:
     digest: str
     kind: Literal["conda", "image", "host"] = "conda"
     image: str | None = None
+    work_gib: int = 0
+    """The free disk that a step needs."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cores: int
+    memory: int
 
 
 class Workspace(Protocol):
     def put(self, source: Path, destination: str) -> None: ...
 
-    def run(self, command: Command, on_line: OnLine) -> int: ...
+    def run(self, command: Command, on_line: OnLine, halt: Halt | None = None) -> int: ...
+
+    def free_bytes(self) -> int: ...
 
     def get(self, source: str, destination: Path) -> None: ...
 
 
 class Executor(Protocol):
+    def capacity(self) -> Capacity:
+        """Of the machine that runs the commands."""
+
     def obstacle(self, environment: Environment) -> str | None:
         """Why it cannot run this toolchain."""
 

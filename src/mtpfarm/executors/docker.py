@@ -22,9 +22,9 @@ from docker.models.containers import Container
 
 from mtpfarm import files
 from mtpfarm.errors import EngineError, StorageError, ToolchainError
-from mtpfarm.events import Reporter
+from mtpfarm.events import Halt, Reporter
 from mtpfarm.executors import base, dockerfile
-from mtpfarm.executors.base import Command, Environment, OnLine
+from mtpfarm.executors.base import Capacity, Command, Environment, OnLine
 
 LABEL = "mtpfarm"
 CCACHE_VOLUME = "mtpfarm-ccache"
@@ -75,6 +75,11 @@ class DockerExecutor:
         context = dockerfile.build_context(environment, self._base_image)
         key = files.digest({path: content.hex() for path, content in context.items()})
         return f"mtpfarm/{environment.name.lower()}:{key[:16]}"
+
+    def capacity(self) -> Capacity:
+        with _engine_errors("The Docker Engine failed"):
+            about = self._client.info()
+        return Capacity(about["NCPU"], about["MemTotal"])
 
     def obstacle(self, environment: Environment) -> str | None:
         if environment.kind == "host":
@@ -178,14 +183,26 @@ class _Volume:
             file.seek(0)
             self._porter.put_archive(_ROOT, file)
 
-    def run(self, command: Command, on_line: OnLine) -> int:
+    def run(self, command: Command, on_line: OnLine, halt: Halt | None = None) -> int:
         container = self._container(command)
         container.start()
-        for line in _lines(container.logs(stream=True, follow=True)):
-            on_line(line)
+
+        def kill() -> None:
+            with suppress(*_FAILURES):  # it may have just ended
+                container.kill()
+
+        with (halt or Halt()).by(kill):
+            for line in _lines(container.logs(stream=True, follow=True)):
+                on_line(line)
         status = int(container.wait()["StatusCode"])
         container.remove()
         return status
+
+    def free_bytes(self) -> int:
+        printed: list[str] = []
+        if self.run(Command(("df", "--block-size=1", "--output=avail", ".")), printed.append):
+            raise EngineError(f"Cannot learn the Docker Engine's free disk: {' '.join(printed)}")
+        return int(printed[-1])
 
     def get(self, source: str, destination: Path) -> None:
         try:

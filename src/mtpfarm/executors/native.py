@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mtpfarm import files, processes
+from mtpfarm import files, machine, processes
 from mtpfarm.errors import StorageError, ToolchainError
-from mtpfarm.events import Reporter
+from mtpfarm.events import Halt, Reporter
 from mtpfarm.executors import base
-from mtpfarm.executors.base import Command, Environment, OnLine
+from mtpfarm.executors.base import Capacity, Command, Environment, OnLine
 
 
 class NativeExecutor:
@@ -22,6 +22,9 @@ class NativeExecutor:
 
     def prefix(self, environment: Environment) -> Path:
         return self._cache / "toolchains" / f"{environment.name}-{environment.digest[:16]}"
+
+    def capacity(self) -> Capacity:
+        return Capacity(machine.cores(), machine.memory())
 
     def obstacle(self, environment: Environment) -> str | None:
         if environment.kind == "image":
@@ -40,6 +43,7 @@ class NativeExecutor:
         title = f"toolchain {environment.name}"
         with files.locked(prefix, title, self._reporter):
             if marker.exists():
+                os.utime(prefix)  # `clean` goes by the time of last use
                 return
             shutil.rmtree(prefix, ignore_errors=True)
             files.write(listing, environment.packages.encode())
@@ -86,16 +90,20 @@ class _Folder:
     def put(self, source: Path, destination: str) -> None:
         files.copy(source, self._root / destination)
 
-    def run(self, command: Command, on_line: OnLine) -> int:
+    def run(self, command: Command, on_line: OnLine, halt: Halt | None = None) -> int:
         env = {**self._variables, **command.env}
         if command.network:
             ca_bundle = base.host_ca_bundle()
             env |= base.network_variables(str(ca_bundle) if ca_bundle else None)
         try:
-            return processes.stream(command.argv, on_line, cwd=self._root / command.cwd, env=env)
+            folder = self._root / command.cwd
+            return processes.stream(command.argv, on_line, cwd=folder, env=env, halt=halt)
         except FileNotFoundError as error:
             on_line(f"error: {error.filename}: not found")
             return 127
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._root).free
 
     def get(self, source: str, destination: Path) -> None:
         files.copy(self._root / source, destination)

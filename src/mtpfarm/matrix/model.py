@@ -100,6 +100,9 @@ class Plugin(Entry):
     minimal_target: dict[Platform, Name] = {}
     """What `--minimal` builds instead."""
 
+    def goal(self, platform: Platform, *, minimal: bool) -> str:
+        return self.minimal_target.get(platform, self.target) if minimal else self.target
+
 
 class VariantPlatform(Entry):
     name: Annotated[str, text(r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]|\{version\})*$", "ubuntu-x64")]

@@ -83,6 +83,8 @@ class Toolchain(Entry):
     """By name in the archive: a conda package and a path among its licences, or a whole path."""
     ships: tuple[Name, ...] = ()
     """Its packages whose code is in the archive or the companion, for the SBOM."""
+    work_gib: int = Field(default=2, ge=0)
+    """A step starts only with this much free disk, in GiB."""
     runtime: Runtime = Runtime()
 
     @model_validator(mode="after")

@@ -26,10 +26,15 @@ class Built:
 
 
 def build(farm: Farm, runner: Runner, target: Target, dist: Path) -> Built:
+    return carry_out(farm, runner, farm.plan(target), dist)
+
+
+def carry_out(farm: Farm, runner: Runner, plan: Plan, dist: Path) -> Built:
+    target = plan.target
     if not (target.pin.checked and target.row.checked):
         what = f"{target.variant_name} whole at pin {target.pin_name} on {target.platform}"
         farm.reporter.note(f"the project has never built {what}; the gate decides")
-    archive = package.archive(farm.plan(target), runner)
+    archive = package.archive(plan, runner)
     report = _gate(farm, target, archive)
     if target.stock or not report.passed:
         return Built(archive, report, delivered=False)
@@ -71,6 +76,7 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
     kept = farm.cache_folder / "reports" / f"{key[:24]}.json"
     with files.locked(kept, "gate", farm.reporter):
         if kept.exists() and (report := Report.read(kept)).passed:
+            kept.touch()  # `clean` goes by the time of last use
             farm.reporter.note("gate: these bytes have passed these checks")
             return report
         from mtpfarm.verify import gate  # slow to import

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mtpfarm import locations
-from mtpfarm.compile import plan, remote
+from mtpfarm.compile import plan, remote, upkeep
 from mtpfarm.compile.cache import StepCache
 from mtpfarm.compile.runner import Runner
 from mtpfarm.errors import UsageError
@@ -33,13 +33,24 @@ class Farm:
     def cache(self) -> StepCache:
         return StepCache(self.cache_folder, self.reporter, remote.from_environment(self.reporter))
 
+    @cached_property
+    def _hold(self) -> object:
+        return upkeep.hold(self.cache_folder, self.reporter)
+
+    def hold_cache(self) -> None:
+        """Keep `clean` away for as long as this farm lives."""
+        _ = self._hold
+
     def fetch(self, pin: Pin) -> None:
+        self.hold_cache()
         self.store.fetch(pin, self.project.matrix.upstream)
 
     def series_folder(self, pin: Pin) -> Path:
         return self.project.find(self.project.series(pin).folder)
 
-    def runner(self, executor: str = "auto", base_image: str | None = None) -> Runner:
+    def runner(
+        self, executor: str = "auto", base_image: str | None = None, jobs: int | None = None
+    ) -> Runner:
         chosen = choice.choose(
             executor,
             cache=self.cache_folder,
@@ -47,7 +58,7 @@ class Farm:
             platform=host_platform(),
             reporter=self.reporter,
         )
-        return Runner(self.cache, self.store, chosen, self.reporter)
+        return Runner(self.cache, self.store, chosen, self.reporter, jobs=jobs)
 
     def obstacle(self, target: Target, executor: Executor) -> str | None:
         toolchains = plan.toolchains_of(self.project, target).values()

@@ -23,6 +23,7 @@ def lock(farm: Farm, only: str | None) -> None:
     lockable = [name for name, row in toolchains.items() if row.kind == "conda"]
     if only and only not in lockable:
         raise UsageError(f"Toolchain '{only}' has no lock. Only those of the kind conda have one.")
+    farm.hold_cache()
     failures = []
     for name in [only] if only else lockable:
         path = project.path.parent / locks.lock_name(name)
@@ -51,6 +52,7 @@ def native_prefix(farm: Farm, name: str) -> Path:
     if platform is None:
         raise UsageError(f"Toolchain '{name}' lacks {host_platform()} under `platforms`.")
     environment = LockedToolchain.of(farm.project, name, platform).environment
+    farm.hold_cache()
     executor = NativeExecutor(farm.cache_folder, farm.reporter)
     executor.prepare(environment)
     return executor.prefix(environment)

@@ -110,6 +110,9 @@ class SourceStore:
         """Changes with the content of these paths, or of the whole tree, and with nothing else."""
         return files.digest(git(self.path, "ls-tree", tree, "--", *paths))
 
+    def changed_files(self, old: str, new: str, paths: Sequence[str] = ()) -> list[str]:
+        return git(self.path, "diff-tree", "-r", "--name-only", old, new, "--", *paths).splitlines()
+
     def has_file(self, tree: str, path: str) -> bool:
         return bool(git(self.path, "ls-tree", tree, "--", path))
 
