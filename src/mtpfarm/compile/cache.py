@@ -81,8 +81,8 @@ class StepCache:
 
     def share(self, entry: Path) -> None:
         """Put an entry that this machine already had in each remote cache that lacks it."""
-        with self._working_on(entry, entry.name) as work:
-            for remote in self._remotes:
+        for remote in self._remotes:
+            with self._working_on(entry, entry.name) as work:
                 remote.offer(entry, work)
 
     @contextmanager

@@ -135,7 +135,8 @@ def _web_ui(target: Target, toolchain: LockedToolchain, sources: Sources) -> Ste
     download = ("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
     variables = {
         "LLAMA_BUILD_NUMBER": f"b{target.pin.build_number}",
-        "NODE_OPTIONS": "--require ./fixed-clock.cjs",
+        # This replaces the setting of upstream's .npmrc, which raises the heap as far.
+        "npm_config_node_options": "--max-old-space-size=6144 --require ./fixed-clock.cjs",
     }
     # SvelteKit takes the time as the app's version. This one changes with the sources alone.
     clock = f"Date.now = () => {int(sources.content_id[:10], 16)};\n"

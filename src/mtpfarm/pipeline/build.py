@@ -7,7 +7,7 @@ from pathlib import Path
 from mtpfarm import files, locations
 from mtpfarm.archive import tarball
 from mtpfarm.archive.report import Report
-from mtpfarm.compile import package
+from mtpfarm.compile import package, schedule
 from mtpfarm.compile.plan import Plan
 from mtpfarm.compile.runner import Runner
 from mtpfarm.errors import ArchiveError, UsageError
@@ -53,12 +53,17 @@ def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
     """Run one step and those that it needs, and share them. Returns its output."""
     plan = farm.plan(target)
     entry = entries(farm, plan, name)[name]
+    steps = [step for step in plan.steps if name in (step.name, package.NAME)]
     if name == package.NAME:
         package.archive(plan, runner)
     else:
-        step = next(step for step in plan.steps if step.name == name)
-        for each in (*(needed for needed, _ in step.needs.values()), step):
-            farm.cache.share(runner.output(each))
+        runner.outputs(steps)
+    shared = [each.name for each in schedule.with_needs(steps) if each.shared]
+    if name == package.NAME and package.is_shared(plan):
+        shared.append(name)
+    for each, path in entries(farm, plan).items():
+        if each in shared and path.is_dir():
+            farm.cache.share(path)
     return entry
 
 
