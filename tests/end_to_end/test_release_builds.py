@@ -32,11 +32,11 @@ def test_a_release_archive_is_whole_and_passes_every_check(
 
 
 @pytest.mark.engine
-def test_the_docker_executor_builds_a_release_archive(base_image, tmp_path):
-    flags = ("--executor", "docker", "--base-image", base_image)
-    result = mtpfarm("build", *flags, cwd=tmp_path, MTPFARM_CACHE=str(tmp_path / "cache"))
-    assert result.returncode == 0, result.stderr
-    assert "routes: 8 of 8 passed" in result.stdout
+def test_docker_reproduces_the_release_archive(build_llama, base_image):
+    archive = build_llama("--pin", "1.0").archive
+    result = mtpfarm("reproduce", archive, "--executor", "docker", "--base-image", base_image)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(files.sha256_of(archive)) == 2
 
 
 def test_stock_0_5_fails_its_six_routes(build_llama):
