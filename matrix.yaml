@@ -302,7 +302,7 @@ variants:
 
   cuda-12.4:
     plugins: [cpu, cuda-12.4]
-    gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx] }
+    gpu: { api: cuda, archs: ["75", "80", "86", "89", 90+ptx] }
     platforms:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
@@ -311,7 +311,7 @@ variants:
 
   cuda-13:
     plugins: [cpu, cuda-13]
-    gpu: { api: cuda, archs: [75, 80, 86, 89, 90+ptx, 100, 103, 120a, 121a] }
+    gpu: { api: cuda, archs: ["75", "80", "86", "89", 90+ptx, "100", "103", 120a, 121a] }
     platforms:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
