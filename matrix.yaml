@@ -99,7 +99,7 @@ toolchains:
     beside: glslc
     env: { CC: "{triplet}-gcc", CXX: "{triplet}-g++" } # the shader generator is a project of its own
     probes: [*ask-gcc, *ask-cmake, [glslc, --version]]
-    licences:
+    licences: &vulkan-licences
       vulkan-headers.txt: libvulkan-headers/LICENSES/Apache-2.0.txt
       spirv-headers.txt: spirv-headers/LICENSE
     ships: [libvulkan-headers, spirv-headers]
@@ -219,6 +219,72 @@ toolchains:
     probes: [[clang, --version], *ask-cmake, [node, --version]]
     licences: { openssl.txt: /opt/homebrew/opt/openssl@3/LICENSE.txt }
 
+  mingw:
+    kind: conda
+    cross: { platform: win-x64, libraries: openssl-for-windows }
+    packages: [cmake=4, ninja, ccache]
+    platforms: &mingw-14
+      linux-x64: [gxx_win-64=14, gcc_win-64=14, sysroot_linux-64=2.28]
+    probes: [*ask-gcc, ["{triplet}-ld", --version], *ask-cmake, [ninja, --version]]
+    bundle:
+      - x86_64-w64-mingw32/lib/libstdc++-6.dll
+      - x86_64-w64-mingw32/lib/libgcc_s_seh-1.dll
+      - target/Library/bin/libssl-3-x64.dll
+      - target/Library/bin/libcrypto-3-x64.dll
+      - target/Library/bin/vcruntime140.dll # OpenSSL needs it, and Windows comes without
+    ships: [gxx_impl_win-64, gcc_impl_win-64, mingw-w64-ucrt-x86_64-crt-git, openssl, vc14_runtime]
+    licences:
+      openssl.txt: openssl/LICENSE.txt
+      gcc-runtime-exception.txt: libgcc/gcc-libs/RUNTIME.LIBRARY.EXCEPTION
+      gcc-runtime-GPL-3.0.txt: ccache/GPL-3.0.txt
+      mingw-w64.txt: mingw-w64-ucrt-x86_64-headers-git/COPYING.MinGW-w64/COPYING.MinGW-w64.txt
+      microsoft-vc-runtime.txt: vc14_runtime/LICENSE.TXT
+  openssl-for-windows:
+    kind: conda
+    packages: [openssl=3]
+    platforms: { win-x64: [] }
+  mingw-vulkan:
+    kind: conda
+    cross: { platform: win-x64 }
+    packages: [cmake=4, ninja, ccache, libvulkan-headers, spirv-headers]
+    platforms: *mingw-14
+    beside: glslc
+    probes: [*ask-gcc, *ask-cmake, [glslc, --version]]
+    licences: *vulkan-licences
+    ships: [libvulkan-headers, spirv-headers]
+    runtime: { name: Vulkan, version: "1.2", libraries: { vulkan-1.dll: vk } }
+
+  # Both need a developer prompt of Visual Studio 2022. docs/windows.md lists the variables.
+  msvc:
+    kind: host
+    packages: [cl, cmake, ninja, node, npm]
+    platforms: { win-x64: [] }
+    probes: [[cl], *ask-cmake, [node, --version]]
+    bundle:
+      - $VCToolsRedistDir/x64/Microsoft.VC143.CRT/msvcp140.dll
+      - $VCToolsRedistDir/x64/Microsoft.VC143.CRT/vcruntime140.dll
+      - $VCToolsRedistDir/x64/Microsoft.VC143.CRT/vcruntime140_1.dll
+    licences: { openssl.txt: $OPENSSL_ROOT_DIR/share/openssl/copyright }
+  msvc-cuda-12.4:
+    kind: host
+    packages: [cl, cmake, ninja, nvcc]
+    platforms: { win-x64: [] }
+    probes: [[cl], *ask-cmake, [nvcc, --version]]
+    work_gib: 6
+    runtime:
+      name: CUDA
+      version: "12.4"
+      least_driver: "528.33"
+      libraries:
+        { nvcuda.dll: cu, cudart64_12.dll: cuda, cublas64_12.dll: cublas, cublasLt64_12.dll: cublasLt }
+      companion:
+        prefix: cudart
+        libraries:
+          - $CUDA_PATH/bin/cudart64_12.dll
+          - $CUDA_PATH/bin/cublas64_12.dll
+          - $CUDA_PATH/bin/cublasLt64_12.dll
+        licences: { nvidia-cuda.txt: $CUDA_PATH/LICENSE }
+
   # For `lint` and the tests. No archive uses it.
   development:
     kind: conda
@@ -240,11 +306,16 @@ core:
     LLAMA_BUILD_EXAMPLES: "OFF"
     LLAMA_BUILD_TOOLS: "ON"
     LLAMA_BUILD_SERVER: "ON"
+    MTPFARM_PRECOMPILE: &core-headers >-
+      algorithm array chrono cmath filesystem fstream functional map memory mutex optional
+      regex set sstream string thread unordered_map unordered_set vector
 
 plugins:
   cpu:
     toolchain: gcc
-    cmake: { GGML_CPU_ALL_VARIANTS: "ON" }
+    cmake:
+      GGML_CPU_ALL_VARIANTS: "ON"
+      MTPFARM_PRECOMPILE: &kernel-headers stdlib.h math.h immintrin.h algorithm array vector
     target: ggml
     files: libggml-cpu*
     minimal_target: { linux-x64: ggml-cpu-haswell, linux-arm64: ggml-cpu-armv8.0_1 }
@@ -266,6 +337,26 @@ plugins:
     cmake: { GGML_CPU: "OFF", GGML_HIP: "ON" }
     target: ggml-hip
     files: libggml-hip.so
+  mingw-cpu:
+    toolchain: mingw
+    # Windows has no fast OpenMP for GCC, and ggml has threads of its own.
+    cmake: { GGML_CPU_ALL_VARIANTS: "ON", GGML_OPENMP: "OFF", MTPFARM_PRECOMPILE: *kernel-headers }
+    target: ggml
+    files: ggml-cpu*.dll
+    minimal_target: { win-x64: ggml-cpu-haswell }
+  mingw-vulkan:
+    toolchain: mingw-vulkan
+    cmake: { GGML_CPU: "OFF", GGML_OPENMP: "OFF", GGML_VULKAN: "ON" }
+    target: ggml-vulkan
+    files: ggml-vulkan.dll
+  msvc-cpu:
+    toolchain: msvc
+    cmake: { GGML_CPU_ALL_VARIANTS: "ON", GGML_OPENMP: "OFF" }
+    target: ggml
+    files: ggml-cpu*.dll
+    minimal_target: { win-x64: ggml-cpu-haswell }
+  msvc-cuda-12.4:
+    { toolchain: msvc-cuda-12.4, cmake: *cuda-flags, target: ggml-cuda, files: ggml-cuda.dll }
 
 variants:
   cpu:
@@ -288,7 +379,7 @@ variants:
 
   vulkan:
     plugins: [cpu, vulkan]
-    gpu:
+    gpu: &vulkan
       api: vulkan
       shader_features:
         - SPV_KHR_cooperative_matrix
@@ -302,7 +393,7 @@ variants:
 
   cuda-12.4:
     plugins: [cpu, cuda-12.4]
-    gpu: { api: cuda, archs: ["75", "80", "86", "89", 90+ptx] }
+    gpu: &cuda-12-cards { api: cuda, archs: ["75", "80", "86", "89", 90+ptx] }
     platforms:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
@@ -361,3 +452,70 @@ variants:
         - MetalKit
         - Security
       unpacked_mib: 150
+
+  win-cpu:
+    core: &mingw-core
+      toolchain: mingw
+      cmake: &windows-core-flags
+        GGML_CPU: "OFF"
+        GGML_OPENMP: "OFF"
+        GGML_RPC: "ON"
+        GGML_RPC_RDMA: "OFF"
+        LLAMA_OPENSSL: "ON"
+        LLAMA_BUILD_EXAMPLES: "OFF"
+        LLAMA_BUILD_TOOLS: "ON"
+        LLAMA_BUILD_SERVER: "ON"
+    plugins: [mingw-cpu]
+    platforms:
+      win-x64: { name: win-cpu-x64, built_on: linux-x64, release: optional, level: wine }
+    limits:
+      windows: "10"
+      host_libraries: &windows
+        - advapi32.dll
+        - api-ms-win-crt-convert-l1-1-0.dll
+        - api-ms-win-crt-environment-l1-1-0.dll
+        - api-ms-win-crt-filesystem-l1-1-0.dll
+        - api-ms-win-crt-heap-l1-1-0.dll
+        - api-ms-win-crt-locale-l1-1-0.dll
+        - api-ms-win-crt-math-l1-1-0.dll
+        - api-ms-win-crt-private-l1-1-0.dll
+        - api-ms-win-crt-runtime-l1-1-0.dll
+        - api-ms-win-crt-stdio-l1-1-0.dll
+        - api-ms-win-crt-string-l1-1-0.dll
+        - api-ms-win-crt-time-l1-1-0.dll
+        - api-ms-win-crt-utility-l1-1-0.dll
+        - bcrypt.dll
+        - crypt32.dll
+        - kernel32.dll
+        - shell32.dll
+        - user32.dll
+        - ws2_32.dll
+      unpacked_mib: 150
+
+  win-vulkan:
+    core: *mingw-core
+    plugins: [mingw-cpu, mingw-vulkan]
+    gpu: *vulkan
+    platforms:
+      win-x64:
+        name: win-vulkan-x64
+        built_on: linux-x64
+        release: optional
+        gpu_runner: gpu-windows-vulkan
+    limits: { windows: "10", host_libraries: *windows, unpacked_mib: 250 }
+
+  win-cuda-12.4:
+    web_ui: { toolchain: msvc }
+    core:
+      toolchain: msvc
+      cmake: *windows-core-flags
+      cannot_build: [test-mtp-checkpoint] # it needs -fno-access-control
+    plugins: [msvc-cpu, msvc-cuda-12.4]
+    gpu: *cuda-12-cards
+    platforms:
+      win-x64:
+        name: "win-cuda-{version}-x64"
+        checked: false
+        release: optional
+        gpu_runner: gpu-windows-nvidia
+    limits: { windows: "10", host_libraries: *windows, unpacked_mib: 1600 }

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtpfarm.archive import tarball
+from mtpfarm.archive import members, tarball
 from mtpfarm.archive.manifest import list_files
 from mtpfarm.errors import ArchiveError
 
@@ -72,7 +72,7 @@ def test_a_member_that_leaves_the_folder_is_refused(tmp_path, member):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_FILES", 2), ("MAX_BYTES", 250)])
 def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(tarball, limit, value)
+    monkeypatch.setattr(members, limit, value)
     archive = archive_of(tmp_path / "a.tar.gz", *((n, tarfile.REGTYPE, "") for n in "abc"))
     with pytest.raises(ArchiveError, match="holds more than"):
         tarball.unpack(archive, tmp_path / "out")

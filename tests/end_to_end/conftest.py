@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names, packing
 from tests.support.command import mtpfarm
 
 
@@ -17,10 +17,10 @@ class Build:
 
     @property
     def report(self):
-        return json.loads(tarball.report_beside(self.archive).read_bytes())
+        return json.loads(names.report_beside(self.archive).read_bytes())
 
     def unpack(self, into):
-        return tarball.unpack(self.archive, into)
+        return packing.unpack(self.archive, into)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names
 from mtpfarm.archive.manifest import Gpu
 from mtpfarm.pipeline.toolchains import native_prefix
 from mtpfarm.verify import gpu_code, means
@@ -82,7 +82,7 @@ def test_the_vulkan_runtime_image_answers_and_finds_lavapipe(vulkan, engine, bas
 
 def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tmp_path):
     unpacked = unpack(cuda.archive, tmp_path)
-    assert unpacked.packed[1] == tarball.companion_beside(cuda.archive, "cudart")
+    assert unpacked.packed[1] == names.companion_beside(cuda.archive, "cudart")
     assert "NVIDIA" in (unpacked.folder / "licenses/nvidia-cublas.txt").read_text(errors="replace")
     # NVIDIA's stub stands in for the driver.
     prefix, glibc = native_prefix(real_farm, "cuda-12.4"), unpacked.tests / "glibc"

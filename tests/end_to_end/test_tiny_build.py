@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mtpfarm import locations
-from mtpfarm.archive import tarball
+from mtpfarm.archive import packing
 from mtpfarm.archive.manifest import Manifest
 from mtpfarm.compile import locks
 from mtpfarm.executors.docker import LABEL
@@ -30,7 +30,7 @@ def build(request):
 
 def test_an_archive_runs_from_any_folder_and_describes_itself(compilable, build, tmp_path):
     patch = compilable.add_patch("0001-note.patch", {"common/notes.txt": "patched\n"})
-    folder = tarball.unpack(package(compilable, *build), tmp_path / "any folder")
+    folder = packing.unpack(package(compilable, *build), tmp_path / "any folder")
     manifest = Manifest.read(folder / "manifest.json")
     printed = subprocess.run([folder / "llama-server"], env={}, capture_output=True, text=True)
     assert printed.stderr == f"{manifest.build_string}\n../src/common/main.cpp\n"

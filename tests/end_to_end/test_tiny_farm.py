@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import packing, tarball
 from tests.support.command import mtpfarm, package
 from tests.support.tiny import TinyProject
 
@@ -57,7 +57,7 @@ def test_docker_reproduces_a_native_build_after_the_matrix_moved_on(compilable, 
 
 def test_reproduce_uses_no_cache_and_names_each_altered_file(compilable, tmp_path):
     archive = package(compilable, *BUILD)
-    folder = tarball.unpack(archive, tmp_path / "unpacked")
+    folder = packing.unpack(archive, tmp_path / "unpacked")
     with (folder / "llama-server").open("ab") as server:
         server.write(b"\0")
     (folder / "LICENSE").chmod(0o755)
@@ -79,7 +79,7 @@ def test_reproduce_uses_no_cache_and_names_each_altered_file(compilable, tmp_pat
 
 def test_reproduce_names_an_altered_patch_and_builds_nothing(compilable, tmp_path):
     compilable.add_patch("0001-note.patch", {"common/notes.txt": "patched\n"})
-    folder = tarball.unpack(package(compilable, *BUILD), tmp_path / "unpacked")
+    folder = packing.unpack(package(compilable, *BUILD), tmp_path / "unpacked")
     (folder / "patches/0001-note.patch").write_text("other")
     tarball.pack(folder, folder.name, tmp_path / "altered.tar.gz")
     result = reproduce(compilable, tmp_path / "altered.tar.gz")

@@ -1,6 +1,6 @@
 import pytest
 
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names
 from mtpfarm.archive.report import Level, Verdict, not_run, outcome
 from mtpfarm.errors import CheckFailedError, UsageError
 
@@ -37,7 +37,7 @@ def test_each_cause_is_named(maintainer, folder, changes, cause):
 
 
 def test_every_cause_is_named_at_once(maintainer, folder):
-    tarball.report_beside(maintainer.add("cpu", stock=True, tag="other")).unlink()
+    names.report_beside(maintainer.add("cpu", stock=True, tag="other")).unlink()
     message = refusal(maintainer, folder)
     for cause in (
         "it has no report",
@@ -52,7 +52,7 @@ def test_a_truncated_archive_and_a_damaged_report(maintainer, folder):
     maintainer.add_required()
     path = maintainer.add("cpu")
     path.write_bytes(path.read_bytes()[:-30])
-    tarball.report_beside(path).write_text("{")
+    names.report_beside(path).write_text("{")
     message = refusal(maintainer, folder)
     assert "is not a whole .tar.gz" in message
     assert "report.json is damaged" in message
@@ -87,7 +87,7 @@ def test_named_variants_are_the_whole_set_and_each_is_required(maintainer, folde
 
 @pytest.mark.parametrize("fault", ["is missing", "differs from its manifest"])
 def test_a_companion_must_be_the_one_that_was_audited(maintainer, folder, fault):
-    companion = tarball.companion_beside(maintainer.add("cuda-12.4"), "cudart")
+    companion = names.companion_beside(maintainer.add("cuda-12.4"), "cudart")
     companion.unlink()
     if fault != "is missing":
         maintainer.add("cpu").rename(companion)

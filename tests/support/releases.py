@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from mtpfarm import files, locations
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names, tarball
 from mtpfarm.archive.manifest import MANIFEST, Companion, list_files
 from mtpfarm.archive.report import Device, Level, Report, Verdict, outcome
 from mtpfarm.compile import describe
@@ -63,7 +63,7 @@ class Maintainer:
             if row := target.runtime.companion:
                 for library in row.libraries:
                     files.write(runtime / library, library.encode())
-                tarball.pack(runtime, "runtime", tarball.companion_beside(path, row.prefix))
+                tarball.pack(runtime, "runtime", names.companion_beside(path, row.prefix))
                 changes["companion"] = Companion(prefix=row.prefix, files=list_files(runtime))
             manifest = describe.manifest(plan, {}).model_copy(update=changes | manifest_changes)
             manifest.write(folder / MANIFEST)
@@ -80,7 +80,7 @@ class Maintainer:
             "level": Level.AUDITED if target.gpu else Level.HARDWARE,
             "device": None if target.gpu else Device(name="A processor", driver="Linux"),
         }
-        Report(**fields | (report or {})).write(tarball.report_beside(path))
+        Report(**fields | (report or {})).write(names.report_beside(path))
         return path
 
     def add_required(self, pin=None, revision=None, **options):

@@ -29,6 +29,7 @@ class Limits(Record):
     host_libraries: tuple[str, ...]
     unpacked_mib: int
     macos: str | None = None
+    windows: str | None = None
     oldest_image: str | None = None
     symbol_prefixes: dict[str, str] = {}
     """How the symbols of a host library begin, where they may carry no version to tell."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from mtpfarm.archive.document import Document, Record
-from mtpfarm.archive.tarball import report_beside
+from mtpfarm.archive.names import report_beside
 from mtpfarm.errors import ArchiveError
 
 DEVICE_GROUPS = ("device", "routes on the device")

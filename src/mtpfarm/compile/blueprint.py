@@ -23,6 +23,7 @@ class Locked(Entry):
     row: Toolchain
     packages: tuple[LockedPackage, ...] = ()
     beside: tuple[LockedPackage, ...] = ()
+    target: tuple[LockedPackage, ...] = ()
 
     @classmethod
     def of(cls, toolchain: LockedToolchain) -> Self:
@@ -31,7 +32,12 @@ class Locked(Entry):
             "platforms": {platform: row.platforms[platform]},
             "runtime": row.runtime.model_copy(update={"container": Container()}),
         }
-        return cls(row=Toolchain(**kept), packages=toolchain.packages, beside=toolchain.beside)
+        return cls(
+            row=Toolchain(**kept),
+            packages=toolchain.packages,
+            beside=toolchain.beside,
+            target=toolchain.target,
+        )
 
 
 class Blueprint(Entry):
@@ -50,20 +56,24 @@ class Blueprint(Entry):
         used = {self.core.toolchain, *(plugin.toolchain for plugin in self.plugins.values())}
         if not self.minimal:
             used.add(self.web_ui.toolchain)
-        runs_there = all(self.platform in each.row.platforms for each in self.toolchains.values())
         if (
             used != set(self.toolchains)
-            or not runs_there
             or self.platform not in self.variant.platforms
+            or any(self.built_on not in each.row.platforms for each in self.toolchains.values())
         ):
             raise ValueError("its toolchains and platforms are not those that it uses")
         return self
+
+    @property
+    def built_on(self) -> Platform:
+        return self.variant.platforms[self.platform].built_on or self.platform
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         target = plan.target
         pin = {"source_package": None, "checked": True, "series": "patches"}
-        platforms = {target.platform: VariantPlatform(name=target.row.name)}
+        row = VariantPlatform(name=target.row.name, built_on=target.row.built_on)
+        platforms = {target.platform: row}
         return cls(
             platform=target.platform,
             minimal=target.minimal,
@@ -97,7 +107,9 @@ class Blueprint(Entry):
 
     def locked_toolchains(self) -> dict[str, LockedToolchain]:
         return {
-            name: LockedToolchain(name, each.row, self.platform, each.packages, each.beside)
+            name: LockedToolchain(
+                name, each.row, self.built_on, each.packages, each.beside, each.target
+            )
             for name, each in self.toolchains.items()
         }
 

@@ -49,7 +49,10 @@ def manifest(plan: Plan, entries: Mapping[str, Path]) -> Manifest:
         patches={patch.name: patch.sha256 for patch in plan.patches},
         toolchains={
             name: ToolchainUsed(
-                packages={p.name: f"{p.version} {p.build}" for p in (*each.beside, *each.packages)},
+                packages={
+                    package.name: f"{package.version} {package.build}"
+                    for package in (*each.beside, *each.packages, *each.target)
+                },
                 found=found[name],
                 image=each.row.image,
                 shipped=each.row.ships,
@@ -59,7 +62,7 @@ def manifest(plan: Plan, entries: Mapping[str, Path]) -> Manifest:
         flags=dict(plan.flags),
         web_ui=plan.web_ui is not None,
         limits=limits(target),
-        tests=tuple(CppTest(**test.model_dump(mode="json")) for test in pin.tests),
+        tests=tuple(CppTest(**test.model_dump(mode="json")) for test in target.tests),
         known_limits=pin.known_limits,
         files={},
         gpu=_gpu(target, blas_archs),
@@ -73,6 +76,7 @@ def limits(target: Target) -> Limits:
     return Limits(
         glibc=runtime.glibc or own.glibc,
         macos=own.macos,
+        windows=own.windows,
         oldest_image=None if runtime.glibc else own.oldest_image,
         host_libraries=(*own.host_libraries, *runtime.libraries),
         symbol_prefixes=runtime.libraries,

@@ -86,9 +86,11 @@ def environment(
     platform: Platform,
     packages: tuple[LockedPackage, ...],
     beside: tuple[LockedPackage, ...] = (),
+    target: tuple[LockedPackage, ...] = (),
 ) -> Environment:
     listing = [package.model_dump() for package in packages]
     listing += [package.model_dump() | {"folder": BESIDE} for package in beside]
+    listing += [package.model_dump() | {"folder": "target"} for package in target]
     return Environment(
         name=name,
         platform=platform,

@@ -2,22 +2,25 @@
 
 import json
 import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import document, manifest, tarball
+from mtpfarm.archive import document, manifest, names, packing, tarball, zipball
 from mtpfarm.compile import changes, describe, licences, runtime
 from mtpfarm.compile.plan import WEB_UI_LICENCES, Plan, test_programs
 from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.session import Session
 from mtpfarm.compile.step import Step
-from mtpfarm.compile.toolchain import licence_paths
+from mtpfarm.compile.toolchain import LockedToolchain, library_paths, licence_paths
 from mtpfarm.errors import StepError
 from mtpfarm.source import series
 
 NAME = "package"
 # With this module, they decide an archive's bytes where the manifest does not.
-_MODULES = (describe, document, licences, manifest, runtime, series, tarball)
+_FORMATS = (packing, tarball, zipball)
+_MODULES = (describe, document, licences, manifest, names, runtime, series, *_FORMATS)
 _CODE = [Path(__file__), *(Path(str(module.__file__)) for module in _MODULES)]
 
 
@@ -51,6 +54,11 @@ def archive(plan: Plan, runner: Runner) -> Path:
     return entry / plan.target.archive_name
 
 
+def companions(archive: Path) -> list[Path]:
+    """The test bundle and any runtime, of an archive in the cache."""
+    return sorted(archive.parent.glob(f"*-llama-*{names.split(archive)[1]}"))
+
+
 def _make(
     plan: Plan, runner: Runner, entries: dict[str, Path], output: Path, scratch: Path
 ) -> None:
@@ -60,54 +68,82 @@ def _make(
     described = describe.manifest(plan, entries)
     with runner.session(NAME, key(plan), toolchain.environment, scratch) as session:
         _gather(plan, entries, gathered)
-        binaries = [
-            path.relative_to(scratch).as_posix()
-            for path in sorted(gathered.glob("*/*"))
-            if files.is_elf(path)
-        ]
-        session.workspace.put(gathered, gathered.name)
-        commands = runtime.bundling(toolchain, f"{gathered.name}/{folder.name}", binaries)
-        # A vendor's compiler may add its own folders to the library path.
-        if (
-            toolchain.row.kind == "conda"
-            and plan.toolchains[plan.target.backend.toolchain].row.image
-        ):
-            commands += [
-                runtime.looking_beside_itself(path.relative_to(scratch).as_posix())
-                for path in sorted((gathered / folder.name).glob(plan.plugins[-1][1]))
-            ]
-        if described.limits.oldest_image and toolchain.row.kind == "conda":
-            commands += runtime.glibc(toolchain, f"{gathered.name}/tests/{manifest.OLDEST_GLIBC}")
-        for command in commands:
-            session.run(command)
-        session.workspace.get(gathered.name, finished)
-        for library in toolchain.row.bundle:
-            runtime.use_host_trust_store(folder / runtime.private_name(library))
+        if plan.target.is_for_windows:
+            _bundle_for_windows(toolchain, session, gathered, finished)
+        else:
+            _bundle(plan, toolchain, described.limits, session, gathered, finished)
         for name, path in licence_paths(toolchain.row.licences).items():
-            try:
-                session.workspace.get(path, folder / name)
-            except FileNotFoundError as error:
-                raise StepError(f"Toolchain '{toolchain.name}' has no licence {path}.") from error
+            _take(toolchain, session, path, folder / name)
 
         _add_documents(plan, runner, entries, folder)
         described = described.model_copy(update={"files": manifest.list_files(folder)})
         described.write(folder / manifest.MANIFEST)
 
         packed = output / plan.target.archive_name
-        tarball.pack(folder, plan.target.folder_name, packed)
-        tarball.pack(finished / "tests", plan.target.folder_name, tarball.tests_beside(packed))
+        packing.pack(folder, plan.target.folder_name, packed)
+        packing.pack(finished / "tests", plan.target.folder_name, names.tests_beside(packed))
         if plan.runtime and described.companion:
-            companion = tarball.companion_beside(packed, described.companion.prefix)
+            companion = names.companion_beside(packed, described.companion.prefix)
             os.link(_packed_runtime(runner, plan.runtime, companion.name), companion)
     changes.record(output, inputs(plan))
 
 
+def _bundle(
+    plan: Plan,
+    toolchain: LockedToolchain,
+    limits: manifest.Limits,
+    session: Session,
+    gathered: Path,
+    finished: Path,
+) -> None:
+    def in_workspace(paths: Iterable[Path]) -> list[str]:
+        return [path.relative_to(gathered.parent).as_posix() for path in sorted(paths)]
+
+    session.workspace.put(gathered, gathered.name)
+    binaries = in_workspace(filter(files.is_elf, gathered.glob("*/*")))
+    commands = runtime.bundling(toolchain, f"{gathered.name}/archive", binaries)
+    if toolchain.row.kind == "conda":
+        # A vendor's compiler may add its own folders to the library path.
+        if plan.toolchains[plan.target.backend.toolchain].row.image:
+            plugins = in_workspace((gathered / "archive").glob(plan.plugins[-1][1]))
+            commands += map(runtime.looking_beside_itself, plugins)
+        if limits.oldest_image:
+            commands += runtime.glibc(toolchain, f"{gathered.name}/tests/{manifest.OLDEST_GLIBC}")
+    for command in commands:
+        session.run(command)
+    session.workspace.get(gathered.name, finished)
+    for library in library_paths(toolchain.row.bundle):
+        runtime.use_host_trust_store(finished / "archive" / runtime.private_name(library))
+
+
+def _bundle_for_windows(
+    toolchain: LockedToolchain, session: Session, gathered: Path, finished: Path
+) -> None:
+    """Windows looks beside the program first, so its libraries keep their names."""
+    gathered.rename(finished)
+    for name, path in library_paths(toolchain.row.bundle).items():
+        # GCC's own come with debug sections. The others may be signed, and stay as they are.
+        if toolchain.row.cross and not path.startswith("toolchain/target/"):
+            session.run(toolchain.command("{triplet}-strip", "--strip-unneeded", "-o", name, path))
+            path = name
+        _take(toolchain, session, path, finished / "archive" / name)
+
+
+def _take(toolchain: LockedToolchain, session: Session, path: str, destination: Path) -> None:
+    try:
+        session.workspace.get(path, destination)
+    except FileNotFoundError as error:
+        raise StepError(f"Toolchain '{toolchain.name}' has no {path}.") from error
+
+
 def _packed_runtime(runner: Runner, step: Step, name: str) -> Path:
     """Cached apart: it is large, and no patch changes it. Its folder is named as upstream's."""
-    libraries, top = runner.output(step) / "files", name.removesuffix(tarball.SUFFIX)
-    packing = files.digest([step.key, name, files.code_digest(Path(tarball.__file__))])
+    libraries, top = runner.output(step) / "files", names.split(Path(name))[0]
+    code = files.code_digest(*(Path(str(module.__file__)) for module in _FORMATS))
     entry = runner.cache.obtain(
-        "companion", packing, lambda output, _: tarball.pack(libraries, top, output / name)
+        "companion",
+        files.digest([step.key, name, code]),
+        lambda output, _: packing.pack(libraries, top, output / name),
     )
     return entry / name
 
@@ -116,7 +152,8 @@ def _gather(plan: Plan, entries: dict[str, Path], into: Path) -> None:
     tests = test_programs(plan.target)
     (into / "tests").mkdir(parents=True)
     for path in (entries[plan.core.name] / "bin").iterdir():
-        files.copy(path, into / ("tests" if path.name in tests else "archive") / path.name)
+        is_test = path.name.removesuffix(".exe") in tests
+        files.copy(path, into / ("tests" if is_test else "archive") / path.name)
     for step, glob in plan.plugins:
         libraries = list((entries[step.name] / "bin").glob(glob))
         if not libraries:

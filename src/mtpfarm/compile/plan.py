@@ -7,7 +7,7 @@ from mtpfarm.archive.manifest import DEVICE_TEST
 from mtpfarm.compile import recipe
 from mtpfarm.compile.recipe import Recipe
 from mtpfarm.compile.step import Sources, Step
-from mtpfarm.compile.toolchain import LockedToolchain, helper, licence_paths
+from mtpfarm.compile.toolchain import LockedToolchain, helper, library_paths, licence_paths
 from mtpfarm.executors.base import Command
 from mtpfarm.matrix.project import Project
 from mtpfarm.matrix.target import Target
@@ -48,7 +48,7 @@ def toolchains_of(project: Project, target: Target) -> dict[str, LockedToolchain
     names = [target.core.toolchain, *(plugin.toolchain for plugin in target.plugins.values())]
     if not target.minimal:
         names.append(target.web_ui.toolchain)
-    return {name: LockedToolchain.of(project, name, target.platform) for name in names}
+    return {name: LockedToolchain.of(project, name, target.built_on) for name in names}
 
 
 def make_plan(
@@ -106,7 +106,7 @@ def plan_with(
 
 
 def test_programs(target: Target) -> list[str]:
-    programs = [test.program for test in target.pin.tests]
+    programs = [test.program for test in target.tests]
     # The CPU's release core has it too, so that every variant shares that one core.
     if target.gpu or not target.minimal:
         programs.append(DEVICE_TEST)
@@ -159,14 +159,18 @@ def _web_ui(target: Target, toolchain: LockedToolchain, sources: Sources) -> Ste
 
 
 def _runtime(toolchain: LockedToolchain, companion: Companion) -> Step:
-    libraries = [f"toolchain/lib/{name}" for name in companion.libraries]
-    licences = licence_paths(companion.licences)
+    libraries, licences = library_paths(companion.libraries), licence_paths(companion.licences)
+    commands: tuple[Command, ...] = ()
+    outputs = {f"files/{name}": path for name, path in (libraries | licences).items()}
+    if toolchain.row.kind == "conda":  # its libraries are links
+        commands = Command(("mkdir", "files")), Command(("cp", "-L", *libraries.values(), "files"))
+        outputs |= {f"files/{name}": f"files/{name}" for name in libraries}
     return Step(
         name=f"runtime-{toolchain.name}",
         environment=toolchain.environment,
         sources=None,
-        commands=(Command(("mkdir", "files")), Command(("cp", "-L", *libraries, "files"))),
-        outputs={"files": "files"} | {f"files/{name}": path for name, path in licences.items()},
+        commands=commands,
+        outputs=outputs,
     )
 
 

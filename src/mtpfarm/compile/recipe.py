@@ -65,6 +65,9 @@ def _flags(target: Target, part: Core | Plugin) -> dict[str, str]:
     if target.platform.startswith("macos"):
         flags["CMAKE_INSTALL_RPATH"] = "@loader_path"
         flags["CMAKE_OSX_DEPLOYMENT_TARGET"] = target.variant.limits.macos or ""
+    if target.is_for_windows:  # which looks beside a program by itself
+        del flags["CMAKE_INSTALL_RPATH"], flags["CMAKE_BUILD_WITH_INSTALL_RPATH"]
+        flags["BUILD_SHARED_LIBS"] = "ON"
     flags |= part.cmake
     if target.gpu and part is target.backend:
         flags |= _architectures(target.gpu)

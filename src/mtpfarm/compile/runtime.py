@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm.compile.toolchain import LockedToolchain, library_paths
 from mtpfarm.executors.base import Command
 
 # OpenSSL looks in one file and one hashed folder. Between them, these two cover the Debian,
@@ -26,13 +26,11 @@ def private_name(library: str) -> str:
 def bundling(toolchain: LockedToolchain, folder: str, binaries: Sequence[str]) -> list[Command]:
     """Commands that put the libraries in `folder`, and make them and `binaries` use those."""
     commands, renames, copies = [], [], []
-    for library in toolchain.row.bundle:
+    for library, path in library_paths(toolchain.row.bundle).items():
         name = private_name(library)
         copy = f"{folder}/{name}"
         commands += [
-            toolchain.command(
-                "{triplet}-strip", "--strip-unneeded", "-o", copy, f"toolchain/lib/{library}"
-            ),
+            toolchain.command("{triplet}-strip", "--strip-unneeded", "-o", copy, path),
             Command(("patchelf", "--set-soname", name, copy)),
         ]
         renames += ["--replace-needed", library, name]

@@ -15,9 +15,10 @@ _SUBDIRS: dict[Platform, str] = {
     "linux-x64": "linux-64",
     "linux-arm64": "linux-aarch64",
     "macos-arm64": "osx-arm64",
+    "win-x64": "win-64",
 }
 # The oldest machine that the toolchain must run on, and not the one that happens to lock it.
-_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__osx": "13.3"}
+_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__osx": "13.3", "__win": "10"}
 _FAILURES = (
     rattler.exceptions.SolverError,
     rattler.exceptions.GatewayError,

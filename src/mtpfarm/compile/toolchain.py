@@ -3,6 +3,7 @@
 import json
 import posixpath
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ _TRIPLETS: dict[Platform, str] = {
     "linux-x64": "x86_64-conda-linux-gnu",
     "linux-arm64": "aarch64-conda-linux-gnu",
     "macos-arm64": "arm64-apple-darwin20.0.0",
+    "win-x64": "x86_64-w64-mingw32",
 }
 _PACKAGE_LICENCES = "toolchain/share/package-licences"
 
@@ -34,6 +36,8 @@ class LockedToolchain:
     platform: Platform
     packages: tuple[locks.LockedPackage, ...] = ()
     beside: tuple[locks.LockedPackage, ...] = ()
+    target: tuple[locks.LockedPackage, ...] = ()
+    """A cross compiler's libraries."""
 
     @classmethod
     def of(cls, project: Project, name: str, platform: Platform) -> "LockedToolchain":
@@ -41,12 +45,17 @@ class LockedToolchain:
         if row.kind != "conda":
             return cls(name, row, platform)
         beside = locks.locked_packages(project, row.beside, platform) if row.beside else ()
-        return cls(name, row, platform, locks.locked_packages(project, name, platform), beside)
+        target: tuple[locks.LockedPackage, ...] = ()
+        if row.cross and row.cross.libraries:
+            target = locks.locked_packages(project, row.cross.libraries, row.cross.platform)
+        own = locks.locked_packages(project, name, platform)
+        return cls(name, row, platform, own, beside, target)
 
     @cached_property
     def environment(self) -> Environment:
         if self.row.kind == "conda":
-            locked = locks.environment(self.name, self.platform, self.packages, self.beside)
+            parts = (self.packages, self.beside, self.target)
+            locked = locks.environment(self.name, self.platform, *parts)
             return replace(locked, work_gib=self.row.work_gib)
         packages = self.row.packages_on(self.platform)
         origin = self.row.image or self._versions_on_this_machine()
@@ -70,7 +79,8 @@ class LockedToolchain:
         return Command(tuple(map(self._filled, argv)), env=env)
 
     def _filled(self, text: str) -> str:
-        return text.replace("{triplet}", _TRIPLETS[self.platform])
+        platform = self.row.cross.platform if self.row.cross else self.platform
+        return text.replace("{triplet}", _TRIPLETS[platform])
 
     @property
     def probes(self) -> tuple[Command, ...]:
@@ -79,18 +89,31 @@ class LockedToolchain:
     @property
     def cmake_file(self) -> str:
         if self.row.kind != "conda":
-            return helper("system.cmake")
+            return helper("msvc.cmake" if self.platform == "win-x64" else "system.cmake")
+        if self.row.cross:
+            return helper("conda-mingw.cmake") + helper("precompile.cmake")
         has_nvcc = any(package.name == "cuda-nvcc" for package in self.packages)
-        return helper("conda-gcc.cmake") + (helper("conda-cuda.cmake") if has_nvcc else "")
+        return helper("conda-gcc.cmake") + helper(
+            "conda-cuda.cmake" if has_nvcc else "precompile.cmake"
+        )
 
     @property
     def sysroot(self) -> str:
         return self._filled("toolchain/{triplet}/sysroot")
 
 
+def library_paths(libraries: Sequence[str]) -> dict[str, str]:
+    """Where a workspace has each library, by its name."""
+    return {
+        posixpath.basename(path): _within("toolchain" if "/" in path else "toolchain/lib", path)
+        for path in libraries
+    }
+
+
+def _within(folder: str, path: str) -> str:
+    return path if path.startswith("$") else posixpath.join(folder, path)
+
+
 def licence_paths(licences: dict[str, str]) -> dict[str, str]:
     """Where a workspace has each licence, by its path in an archive."""
-    return {
-        f"licenses/{name}": posixpath.join(_PACKAGE_LICENCES, path)
-        for name, path in licences.items()
-    }
+    return {f"licenses/{name}": _within(_PACKAGE_LICENCES, path) for name, path in licences.items()}

@@ -91,6 +91,8 @@ def command_variables(root: str, ccache: str, host_path: str = "/usr/bin:/bin") 
         "GIT_CEILING_DIRECTORIES": root,
         "CCACHE_DIR": ccache,
         "CCACHE_BASEDIR": root,
+        "CCACHE_DEPEND": "1",  # a miss then costs no run of the preprocessor
+        "CCACHE_SLOPPINESS": "pch_defines,time_macros",  # or it skips precompiled headers
         # The compiler's own bytes differ with the folder that it is installed in.
         "CCACHE_COMPILERCHECK": "%compiler% --version",
     }

@@ -40,6 +40,7 @@ async def _install(packages: list[dict[str, Any]], prefix: Path, downloads: Path
             [_record(package) for package in packages if package.get("folder", "") == folder],
             prefix / folder,
             cache_dir=downloads,
+            platform=rattler.Subdir("win-64") if folder == "target" else None,
             execute_link_scripts=False,
             show_progress=False,
         )

@@ -16,7 +16,7 @@ CMakeName = Annotated[str, text(r"^[A-Za-z_][A-Za-z0-9_]*$", "GGML_RPC")]
 Version = Annotated[str, text(r"^[0-9]+(\.[0-9]+)*$", "12.4")]
 GlibcVersion = Annotated[str, text(r"^[0-9]+\.[0-9]+$", "2.28")]
 Image = Annotated[str, text(r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]*$", "debian:12-slim")]
-Platform = Literal["linux-x64", "linux-arm64", "macos-arm64"]
+Platform = Literal["linux-x64", "linux-arm64", "macos-arm64", "win-x64"]
 Location = tuple[str | int, ...]
 
 

@@ -84,6 +84,8 @@ class WebUi(Entry):
 class Core(Entry):
     toolchain: Name
     cmake: dict[CMakeName, str] = {}
+    cannot_build: tuple[Name, ...] = ()
+    """Test programs of the pins that its compiler cannot build. The gate does without them."""
 
 
 class Plugin(Entry):
@@ -107,14 +109,16 @@ class Plugin(Entry):
 class VariantPlatform(Entry):
     name: Annotated[str, text(r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]|\{version\})*$", "ubuntu-x64")]
     """As upstream spells it in an archive's name. {version} is that of the GPU's runtime."""
+    built_on: Platform | None = None
+    """The platform that cross-compiles it. Default: its own."""
     checked: bool = True
     """False where the project has never built it in its release form."""
     release: Literal["required", "optional", "never"] | None = None
     """Default: required if it is checked, else optional."""
-    level: Literal["audited", "software", "hardware"] = "audited"
+    level: Literal["audited", "wine", "software", "hardware"] = "audited"
     """The least level of proof that its report must have, to be released."""
     runner: Name | None = None
-    """The label of the runner that builds it. Default: a hosted one of its platform."""
+    """The label of the runner that builds it. Default: a hosted one that can."""
     gpu_runner: Name | None = None
     """The label of the runner that tests it on a GPU."""
 
@@ -128,6 +132,8 @@ class VariantLimits(Entry):
     """The newest glibc that a binary may need."""
     macos: Version | None = None
     """The deployment target: the newest macOS that a binary may need."""
+    windows: Version | None = None
+    """The oldest Windows that it is built for."""
     oldest_image: Image | None = None
     """The gate runs the archive in this image, and under the locked sysroot's glibc."""
     host_libraries: tuple[Name, ...]
@@ -179,7 +185,7 @@ class Variant(Entry):
         if not (self.plugins or self.core):
             raise ValueError("it needs `plugins`, or a `core` of its own that builds the backends")
         for platform in self.platforms:
-            limit = "macos" if platform.startswith("macos") else "glibc"
+            limit = {"macos-arm64": "macos", "win-x64": "windows"}.get(platform, "glibc")
             if getattr(self.limits, limit) is None:
                 raise ValueError(f"{platform} needs `{limit}` under `limits`")
         return self
@@ -208,9 +214,11 @@ class Matrix(Entry):
         for name, pin in self.pins.items():
             yield ("pins", name, "series"), pin.series, self.series
         for name, toolchain in self.toolchains.items():
+            conda = {key: row for key, row in self.toolchains.items() if row.kind == "conda"}
             if toolchain.beside:
-                conda = {key: row for key, row in self.toolchains.items() if row.kind == "conda"}
                 yield ("toolchains", name, "beside"), toolchain.beside, conda
+            if toolchain.cross and (libraries := toolchain.cross.libraries):
+                yield ("toolchains", name, "cross", "libraries"), libraries, conda
         for name, plugin in self.plugins.items():
             yield ("plugins", name, "toolchain"), plugin.toolchain, self.toolchains
             for index, used in enumerate(plugin.other_toolchains):

@@ -17,7 +17,13 @@ from mtpfarm.matrix.yaml_file import YamlFile, suggestion
 __all__ = ["FIXED_SUFFIX", "Project", "Target", "host_platform", "release_tag", "stamp"]
 
 DEFAULT_VARIANT = "cpu"
-_SPELLINGS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "darwin": "macos"}
+_SPELLINGS = {
+    "x86_64": "x64",
+    "amd64": "x64",
+    "aarch64": "arm64",
+    "darwin": "macos",
+    "windows": "win",
+}
 
 
 def host_platform() -> str:
@@ -95,7 +101,7 @@ class Project:
         toolchain: str | None = None,
         on: str | None = None,
     ) -> Target:
-        """The build of a variant for the platform `on`, by default this machine's."""
+        """The build of a variant for the platform `on`, by default the one that builds here."""
         matrix, pin_name = self.matrix, self.pin_name(pin)
         row = matrix.variants[self.variant_names([variant])[0]]
         core = row.core or matrix.core
@@ -119,7 +125,7 @@ class Project:
             pin=matrix.pins[pin_name],
             variant_name=variant,
             variant=row,
-            platform=self._platform(variant, on or host_platform()),
+            platform=self._platform(variant, on),
             web_ui=row.web_ui or matrix.web_ui,
             core=core,
             plugins=plugins,
@@ -158,14 +164,15 @@ class Project:
             for name in names
         ]
 
-    def _platform(self, variant: str, wanted: str) -> Platform:
-        platforms = self.matrix.variants[variant].platforms
-        for candidate in platforms:
-            if candidate == wanted:
+    def _platform(self, variant: str, wanted: str | None) -> Platform:
+        rows = self.matrix.variants[variant].platforms
+        builders = {platform: row.built_on or platform for platform, row in rows.items()}
+        for candidate, builder in builders.items():
+            if candidate == wanted if wanted else builder == host_platform():
                 return candidate
         raise UsageError(
-            f"Variant '{variant}' builds on {' and '.join(platforms)}, "
-            f"and this machine is {wanted}."
+            f"Variant '{variant}' builds on {' and '.join(dict.fromkeys(builders.values()))}, "
+            f"and this machine is {wanted or host_platform()}."
         )
 
     def _toolchain_choices(self, variant: str) -> list[str]:

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mtpfarm.matrix.fields import Platform
-from mtpfarm.matrix.model import Core, Gpu, Pin, Plugin, Variant, VariantPlatform, WebUi
+from mtpfarm.matrix.model import (
+    Core,
+    Gpu,
+    Pin,
+    Plugin,
+    TestProgram,
+    Variant,
+    VariantPlatform,
+    WebUi,
+)
 from mtpfarm.matrix.toolchain import Runtime
 
 FIXED_SUFFIX = "-mtp-fixed"
@@ -42,6 +51,18 @@ class Target:
         return self.variant.platforms[self.platform]
 
     @property
+    def built_on(self) -> Platform:
+        return self.row.built_on or self.platform
+
+    @property
+    def is_for_windows(self) -> bool:
+        return self.platform == "win-x64"
+
+    @property
+    def tests(self) -> list[TestProgram]:
+        return [test for test in self.pin.tests if test.program not in self.core.cannot_build]
+
+    @property
     def backend(self) -> Core | Plugin:
         """The part that sets this variant apart."""
         return list(self.plugins.values())[-1] if self.plugins else self.core
@@ -68,4 +89,5 @@ class Target:
 
     @property
     def archive_name(self) -> str:
-        return "-".join((self.folder_name, "bin", self.platform_name, *self.narrowed)) + ".tar.gz"
+        stem = "-".join((self.folder_name, "bin", self.platform_name, *self.narrowed))
+        return stem + (".zip" if self.is_for_windows else ".tar.gz")

@@ -16,7 +16,10 @@ from mtpfarm.matrix.fields import (
 )
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.+@-]*"
-LicencePath = Annotated[str, text(f"^/?{_PART}(/{_PART})*$", "openssl/LICENSE.txt")]
+_PATH = rf"^(/|\$[A-Za-z_]+/)?{_PART}(/{_PART})*$"
+LicencePath = Annotated[str, text(_PATH, "openssl/LICENSE.txt")]
+Library = Annotated[str, text(_PATH, "libssl.so.3")]
+"""A name in the toolchain's lib/, or a path: from its top, or on a host from a $VARIABLE."""
 Word = Annotated[str, text(r"^[A-Za-z0-9_.,:/=+-]+$", "libvulkan1")]
 
 
@@ -24,8 +27,8 @@ class Companion(Entry):
     """A second archive, with the vendor's libraries as they are."""
 
     prefix: Name
-    """Its name is this, a dash, and the main archive's name."""
-    libraries: tuple[Name, ...] = Field(min_length=1)
+    """Its name is this, a dash, and the main archive's name. A zip's leaves out the tag."""
+    libraries: tuple[Library, ...] = Field(min_length=1)
     licences: dict[Name, LicencePath] = Field(min_length=1)
 
 
@@ -60,6 +63,14 @@ class Runtime(Entry):
     container: Container = Container()
 
 
+class Cross(Entry):
+    """What makes a conda toolchain a cross compiler."""
+
+    platform: Literal["win-x64"]
+    libraries: Name | None = None
+    """A conda toolchain of that platform, to link against. It is installed in target/."""
+
+
 class Toolchain(Entry):
     kind: Literal["conda", "image", "host"]
     """Locked conda-forge packages, a Docker image, or what this machine has installed."""
@@ -69,6 +80,7 @@ class Toolchain(Entry):
     """Where it runs, each with its own further packages."""
     beside: Name | None = None
     """A conda toolchain to put on the PATH too, for tools that do not resolve with these."""
+    cross: Cross | None = None
     image: Image | None = None
     """For the kind `image`: a Debian or Ubuntu image."""
     vendor_image: bool = False
@@ -77,8 +89,8 @@ class Toolchain(Entry):
     """Variables of its commands."""
     probes: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
     """Commands whose first line the manifest records. {triplet} is GCC's prefix."""
-    bundle: tuple[Name, ...] = ()
-    """Libraries that ship in the archive, under a private name."""
+    bundle: tuple[Library, ...] = ()
+    """Libraries that ship in the archive. On Linux they get a private name."""
     licences: dict[Name, LicencePath] = {}
     """By name in the archive: a conda package and a path among its licences, or a whole path."""
     ships: tuple[Name, ...] = ()
@@ -91,8 +103,11 @@ class Toolchain(Entry):
     def _keys_fit_the_kind(self) -> Self:
         if (self.kind == "image") != (self.image is not None):
             raise ValueError("`kind: image` and the key `image` go together")
-        if self.kind != "conda" and (self.beside or self.bundle or self.runtime.companion):
-            raise ValueError("`beside`, `bundle` and `companion` need `kind: conda`")
+        if self.kind != "conda" and (self.beside or self.cross):
+            raise ValueError("`beside` and `cross` need `kind: conda`")
+        on_windows = self.kind == "host" and set(self.platforms) == {"win-x64"}
+        if (self.bundle or self.runtime.companion) and self.kind != "conda" and not on_windows:
+            raise ValueError("`bundle` and `companion` need `kind: conda`, or a Windows host")
         return self
 
     def packages_on(self, platform: Platform) -> tuple[str, ...]:

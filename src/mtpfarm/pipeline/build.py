@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files, locations
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names
 from mtpfarm.archive.report import Report
 from mtpfarm.compile import package, schedule
 from mtpfarm.compile.plan import Plan
@@ -73,7 +73,7 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
     key = files.digest(
         [
             files.sha256_of(archive),
-            files.sha256_of(tarball.tests_beside(archive)),
+            files.sha256_of(names.tests_beside(archive)),
             files.code_digest(locations.PACKAGE / "verify", locations.PACKAGE / "archive"),
             overview.missing_for_part_1(target),
         ]
@@ -88,17 +88,17 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
 
         report = gate.verify(archive, farm.reporter, tiers=gate.BASIC if basic_only else gate.FULL)
         report.write(kept)
-        report.write(tarball.report_beside(archive))
+        report.write(names.report_beside(archive))
         return report
 
 
 def _deliver(archive: Path, report: Report, dist: Path) -> Path:
     delivered = dist / archive.name
     with suppress(FileNotFoundError, ArchiveError):
-        report = report.with_earlier(Report.read(tarball.report_beside(delivered)))
+        report = report.with_earlier(Report.read(names.report_beside(delivered)))
     # All are written before any is renamed, and the archive is renamed last.
     with ExitStack() as renames:
-        for source in (archive, *archive.parent.glob(f"*-{archive.name}")):
+        for source in (archive, *package.companions(archive)):
             files.copy(source, renames.enter_context(files.replacing(dist / source.name)))
-        report.write(renames.enter_context(files.replacing(tarball.report_beside(delivered))))
+        report.write(renames.enter_context(files.replacing(names.report_beside(delivered))))
     return delivered

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import packing
 from mtpfarm.archive.manifest import MANIFEST, Manifest
 from mtpfarm.compile import package
 from mtpfarm.compile.blueprint import Blueprint
@@ -51,7 +51,7 @@ def reproduce(farm: Farm, usual: Runner, archive: Path) -> list[Comparison]:
         )
         rebuilt = package.archive(plan, runner)
         comparisons = [compare(archive, rebuilt)]
-        for companion in sorted(rebuilt.parent.glob(f"*-{rebuilt.name}")):
+        for companion in package.companions(rebuilt):
             if (beside := archive.with_name(companion.name)).exists():
                 comparisons.append(compare(beside, companion))
         if all(comparison.same for comparison in comparisons):
@@ -62,13 +62,13 @@ def reproduce(farm: Farm, usual: Runner, archive: Path) -> list[Comparison]:
 def _plan(farm: Farm, archive: Path) -> Plan:
     if not archive.is_file():
         raise UsageError(f"{archive} is not a file. Give an archive that mtpfarm built.")
-    if not (content := tarball.read(archive, [MANIFEST]).get(MANIFEST)):
+    if not (content := packing.read(archive, [MANIFEST]).get(MANIFEST)):
         raise ArchiveError(f"{archive.name} has no {MANIFEST}, so nothing says how it was built.")
     manifest = Manifest.parse(content, MANIFEST)
     blueprint = Blueprint.in_manifest(manifest)
-    if blueprint.platform != host_platform():
+    if blueprint.built_on != host_platform():
         raise UsageError(
-            f"{archive.name} builds on {blueprint.platform}, and this machine is {host_platform()}."
+            f"{archive.name} builds on {blueprint.built_on}, and this machine is {host_platform()}."
         )
     patches = list(_patches(archive, manifest))
     # The matrix serves only to say where the commit can be had.
@@ -80,7 +80,7 @@ def _plan(farm: Farm, archive: Path) -> Plan:
 
 
 def _patches(archive: Path, manifest: Manifest) -> Iterator[Patch]:
-    held = tarball.read(archive, [f"patches/{name}" for name in manifest.patches])
+    held = packing.read(archive, [f"patches/{name}" for name in manifest.patches])
     for name, sha256 in manifest.patches.items():
         patch = Patch(name, held.get(f"patches/{name}", b""))
         if patch.sha256 != sha256:
@@ -98,9 +98,9 @@ def compare(given: Path, rebuilt: Path) -> Comparison:
 
 
 def _differences(given: Path, rebuilt: Path) -> Iterator[tuple[str, str]]:
-    theirs, ours = tarball.members(given), tarball.members(rebuilt)
+    theirs, ours = packing.listing(given), packing.listing(rebuilt)
     for path in sorted(theirs | ours):
-        name = path.partition("/")[2] or path
+        name = (theirs | ours)[path].name
         if path not in ours:
             yield name, "is not in the rebuilt archive"
         elif path not in theirs:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names
 from mtpfarm.release import keys, pages, wheel
 from mtpfarm.release.index import SIGNATURE, SUMS, Archive, File, Release
 from mtpfarm.release.sbom import sbom
@@ -93,6 +93,6 @@ def _entry(chosen: Chosen) -> Archive:
         host_libraries=tuple(name for name in vendors if name not in shipped),
         companion=chosen.companion.name if chosen.companion else None,
         companion_libraries=tuple(name for name in vendors if name in shipped),
-        report=tarball.report_beside(chosen.path).name,
-        sbom=f"{chosen.path.name.removesuffix(tarball.SUFFIX)}.cdx.json",
+        report=names.report_beside(chosen.path).name,
+        sbom=f"{names.split(chosen.path)[0]}.cdx.json",
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import packing
 from mtpfarm.archive.manifest import MANIFEST
 from mtpfarm.errors import StoreError, UntrustedError, UsageError
 from mtpfarm.events import Reporter
@@ -68,9 +68,9 @@ def install(
                     f"{name} from {source} is not the file that was signed. Nothing was unpacked."
                 )
         with reporter.step("unpack"):
-            folder = tarball.unpack(scratch / archive.name, scratch / "archive")
+            folder = packing.unpack(scratch / archive.name, scratch / "archive")
             for name in names[1:]:
-                tarball.unpack_over(scratch / name, folder, scratch / "companion")
+                packing.unpack_over(scratch / name, folder, scratch / "companion")
         with reporter.step("start the new server"):
             try_out(folder)
         version = prefix / "versions" / f"{_MARK}{release.tag}-{secrets.token_hex(3)}"

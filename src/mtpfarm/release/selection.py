@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names, packing
 from mtpfarm.archive.manifest import MANIFEST, Manifest
 from mtpfarm.archive.report import Level, Report, Status
 from mtpfarm.errors import ArchiveError, CheckFailedError, UsageError
@@ -31,7 +31,7 @@ class Chosen:
     @property
     def companion(self) -> Path | None:
         held = self.manifest.companion
-        return tarball.companion_beside(self.path, held.prefix) if held else None
+        return names.companion_beside(self.path, held.prefix) if held else None
 
     @property
     def level(self) -> Level:
@@ -93,21 +93,21 @@ def select(
 
 def _examine(target: Target, path: Path) -> tuple[Chosen | None, list[str]]:
     if not path.is_file():
-        narrowed = path.parent.glob(f"{path.name.removesuffix(tarball.SUFFIX)}-*{tarball.SUFFIX}")
+        narrowed = path.parent.glob("-*".join(names.split(path)))
         hint = "".join(f" ({other.name} is narrowed)" for other in sorted(narrowed))
         advice = f"Run `build --variant {target.variant_name}` on {target.platform}"
         return None, [f"it is missing{hint}. {advice}"]
     report, manifest, documents = None, None, {}
     causes: list[str] = []
     try:
-        report = Report.read(tarball.report_beside(path))
+        report = Report.read(names.report_beside(path))
         causes += _report_causes(target, path, report)
     except FileNotFoundError:
         causes.append("it has no report. Run `verify --full --save` on it")
     except ArchiveError as error:
         causes.append(str(error))
     try:
-        documents = tarball.read(path, (MANIFEST, NPM_LICENCES, COMBINED_PATCH))
+        documents = packing.read(path, (MANIFEST, NPM_LICENCES, COMBINED_PATCH))
         if MANIFEST not in documents:
             raise ArchiveError(f"it holds no {MANIFEST}")
         manifest = Manifest.parse(documents[MANIFEST], MANIFEST)
@@ -165,8 +165,8 @@ def _manifest_causes(target: Target, manifest: Manifest) -> Iterator[str]:
 
 def _companion_causes(path: Path, manifest: Manifest) -> Iterator[str]:
     if manifest.companion:
-        companion = tarball.companion_beside(path, manifest.companion.prefix)
+        companion = names.companion_beside(path, manifest.companion.prefix)
         if not companion.is_file():
             yield f"{companion.name} is missing"
-        elif tarball.hashes(companion) != manifest.companion.files:
+        elif packing.hashes(companion) != manifest.companion.files:
             yield f"{companion.name} differs from its manifest"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import packing
 from mtpfarm.archive.manifest import Limits, Manifest, list_files
 from mtpfarm.archive.report import Check, outcome
 from mtpfarm.verify import elf, gpu_code, macho
@@ -85,7 +85,7 @@ def _size_faults(size: int, packed: Sequence[Path], limits: Limits) -> Iterator[
     if size > limits.unpacked_mib * 2**20:
         yield f"{size / 2**20:.0f} MiB is over the budget of {limits.unpacked_mib}"
     for archive in packed:
-        if archive.stat().st_size > tarball.MAX_PACKED_BYTES:
+        if archive.stat().st_size > packing.MAX_PACKED_BYTES:
             yield f"{archive.name} is too large for a GitHub release, at 2 GiB or more"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import tarball
+from mtpfarm.archive import names, packing, tarball
 from mtpfarm.archive.manifest import MANIFEST, Manifest
 from mtpfarm.errors import ArchiveError, UsageError
 
@@ -35,7 +35,7 @@ def unpack(path: Path, scratch: Path) -> Unpacked:
         if zipfile.is_zipfile(path) and not files.is_elf(path.resolve()):
             raise UsageError(f"{path.name} is a zip. Unpack it, and give the folder.")
         return Unpacked(program=path)
-    folder = tarball.unpack(path, scratch / "archive") if is_archive(path) else path
+    folder = packing.unpack(path, scratch / "archive") if is_archive(path) else path
     candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
     program = next(filter(Path.is_file, candidates), None)
     if program is None:
@@ -51,12 +51,12 @@ def unpack(path: Path, scratch: Path) -> Unpacked:
 
     packed, tests = [path], None
     if manifest.companion:
-        companion = tarball.companion_beside(path, manifest.companion.prefix)
+        companion = names.companion_beside(path, manifest.companion.prefix)
         if companion.exists():
-            tarball.unpack_over(companion, folder, scratch / "companion")
+            packing.unpack_over(companion, folder, scratch / "companion")
             packed.append(companion)
-    if tarball.tests_beside(path).exists():
-        tests = tarball.unpack(tarball.tests_beside(path), scratch / "tests")
+    if names.tests_beside(path).exists():
+        tests = packing.unpack(names.tests_beside(path), scratch / "tests")
         link_libraries(folder, tests)
     return Unpacked(program=program, manifest=manifest, tests=tests, packed=tuple(packed))
 
