@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / "bin" / "python"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 LOCK = ROOT / "requirements.lock"
 
 
@@ -38,4 +39,8 @@ if __name__ == "__main__":
         set_up()
     except KeyboardInterrupt:
         sys.exit(130)
-    os.execv(PYTHON, [str(PYTHON), "-P", "-m", "mtpfarm", *sys.argv[1:]])
+    command = [str(PYTHON), "-P", "-m", "mtpfarm", *sys.argv[1:]]
+    if os.name == "nt":  # its exec neither waits nor hands back the exit code
+        signal.signal(signal.SIGINT, lambda *_: None)  # the task gets Ctrl-C too
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)

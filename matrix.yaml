@@ -10,6 +10,7 @@ pins:
     version: 1.0.0-dev
     revision: 1
     series: "1.0"
+    stock_fails: [RAM-cache return, slot reuse, slot copy]
     source_package:
       name: llama-cpp-python
       version: 0.3.38
@@ -38,6 +39,7 @@ pins:
     version: 0.5.0-dev
     revision: 1
     series: "0.5"
+    stock_fails: [branch, exact repeat, slot file, RAM-cache return, slot reuse, slot copy]
     source_package:
       name: llama-cpp-python
       version: 0.3.36

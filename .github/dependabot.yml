@@ -1,7 +1,7 @@
 version: 2
 updates:
   - package-ecosystem: github-actions
-    directories: [/, /.github/actions/setup]
+    directories: [/, /.github/actions/*]
     schedule: { interval: weekly }
     cooldown: { default-days: 7 }
   - package-ecosystem: pip

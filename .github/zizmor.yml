@@ -8,6 +8,7 @@ rules:
         actions/cache: ref-pin
         actions/checkout: ref-pin
         actions/download-artifact: ref-pin
+        actions/setup-node: ref-pin
         actions/setup-python: ref-pin
         actions/upload-artifact: ref-pin
         aws-actions/configure-aws-credentials: ref-pin

@@ -33,7 +33,7 @@ jobs:
       - name: Install what the tests use
         run: |
           sudo apt-get update
-          sudo apt-get install --yes clang lld mesa-vulkan-drivers minisign qemu-user
+          sudo apt-get install --yes clang lld mesa-vulkan-drivers minisign qemu-user wine wine64
           docker pull debian:11-slim
           docker pull debian:12-slim
       - run: invoke lint
@@ -41,3 +41,20 @@ jobs:
         env:
           MTPFARM_SOURCE: pypi
       - run: invoke test
+
+  elsewhere:
+    name: Quick tests on ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2022]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: invoke test --quick

@@ -19,6 +19,10 @@ permissions: {}
 concurrency:
   group: release-${{ github.ref }}
 
+defaults:
+  run:
+    shell: bash
+
 env:
   # Steps go from job to job in the first. The second, if set, keeps them from release to release.
   MTPFARM_REMOTE_CACHE: shared-steps,${{ vars.CACHE_BUCKET }}
@@ -131,12 +135,17 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install --yes mesa-vulkan-drivers qemu-user
+      - name: Install Wine
+        if: runner.environment == 'github-hosted' && matrix.job.wine
+        run: sudo apt-get install --yes --no-install-recommends wine wine64
       - name: Pull the oldest system
         if: runner.environment == 'github-hosted' && matrix.job.oldest_image
         run: docker pull "$OLDEST_IMAGE"
       - name: Install the toolchain
         if: runner.environment == 'github-hosted' && runner.os == 'macOS'
         run: brew install ccache cmake ninja node openssl@3
+      - if: runner.environment == 'github-hosted' && runner.os == 'Windows'
+        uses: ./.github/actions/msvc
       - uses: actions/download-artifact@v8
         with:
           pattern: step-${{ matrix.job.platform }}-*
@@ -191,11 +200,17 @@ jobs:
           name: dist-${{ matrix.job.id }}
           path: dist
       - name: Install mtpfarm
+        env:
+          PYTHON: ${{ runner.os == 'Windows' && 'python' || 'python3' }}
+          BIN: venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
         run: |
-          python3 -m venv venv
-          venv/bin/pip install --quiet --require-hashes --requirement tool/requirements.lock
-          venv/bin/pip install --quiet --no-deps tool/*.whl
-      - run: venv/bin/mtpfarm verify "$ARCHIVE" --device --save
+          "$PYTHON" -m venv venv
+          "$BIN/pip" install --quiet --require-hashes --requirement tool/requirements.lock
+          "$BIN/pip" install --quiet --no-deps tool/*.whl
+      - env:
+          BIN: venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
+        run: |
+          "$BIN/mtpfarm" verify "$ARCHIVE" --device --save
         timeout-minutes: 100
       # A failed report goes too, and keeps its archive out of the release.
       - if: ${{ !cancelled() }}

@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,6 +42,10 @@ def is_elf(path: Path) -> bool:
     return magic(path) == b"\x7fELF"
 
 
+def is_pe(path: Path) -> bool:
+    return magic(path).startswith(b"MZ")
+
+
 def copy(source: Path, destination: Path) -> None:
     """Copy a file, or merge a folder into another. Links stay links."""
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -67,15 +72,23 @@ def write(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def remove_folder(path: Path) -> None:
+    if sys.platform == "win32":  # it removes no file that is read-only, as git's objects are
+        for each in path.rglob("*"):
+            with suppress(OSError):
+                each.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)
+
+
 @contextmanager
 def scratch(path: Path) -> Iterator[Path]:
     """An empty folder for the block. What a killed run left there goes first."""
-    shutil.rmtree(path, ignore_errors=True)
+    remove_folder(path)
     path.mkdir(parents=True)
     try:
         yield path
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        remove_folder(path)
 
 
 @contextmanager

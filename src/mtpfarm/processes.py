@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,13 +38,32 @@ def running(
             _stop(process)
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    # SIGTERM first: ninja starts each compiler in a group of its own, and passes that one on.
-    for signum in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signum)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(timeout=5)
+if sys.platform == "win32":
+
+    def _stop(process: subprocess.Popen[bytes]) -> None:
+        import psutil  # slow to import
+
+        family = []
+        if process.poll() is None:
+            with suppress(psutil.Error):
+                family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+        # Until they are gone, their files cannot be removed.
+        psutil.wait_procs(family, timeout=5)
+        process.wait()
+
+else:
+
+    def _stop(process: subprocess.Popen[bytes]) -> None:
+        # SIGTERM first: ninja starts each compiler in a group of its own, and passes that one on.
+        for signum in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signum)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=5)
 
 
 def stream(

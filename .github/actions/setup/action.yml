@@ -7,6 +7,8 @@ runs:
       with:
         python-version: "3.13"
     - shell: bash
+      env:
+        BIN: ${{ github.workspace }}/.venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
       run: | # zizmor: ignore[github-env] the path is a constant of ours
-        python3 farm.py --version
-        echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
+        python farm.py --version
+        echo "$BIN" >> "$GITHUB_PATH"

@@ -30,6 +30,8 @@ class Level(StrEnum):
     """How far an archive's own backend was proven, from the least to the most."""
 
     AUDITED = "audited"
+    WINE = "run under Wine"
+    """An archive for Windows that ran on no Windows, and whose GPU code is only audited."""
     SOFTWARE = "run on a software device"
     HARDWARE = "run on hardware"
 
@@ -70,6 +72,7 @@ class Check(Record):
     faults: tuple[Fault, ...] = ()
     statistical: bool = False
     """The carrier was compared, and cannot be called right or wrong."""
+    under_wine: bool = False
     seconds: float = 0
     replies: tuple[Measurement, ...] = ()
 

@@ -15,7 +15,16 @@ from mtpfarm.errors import CheckFailedError, UsageError
 _PYTHON_LINTERS = {
     "ruff check": ("-m", "ruff", "check", "."),
     "ruff format": ("-m", "ruff", "format", "--check", "."),
-    "mypy": ("-m", "mypy"),
+    **{
+        f"mypy for {system}": (
+            "-m",
+            "mypy",
+            "--platform",
+            system,
+            f"--cache-dir=.mypy_cache/{system}",
+        )
+        for system in ("linux", "darwin", "win32")
+    },
     "import-linter": ("-c", "from importlinter.cli import lint_imports_command as run; run()"),
 }
 
@@ -51,7 +60,7 @@ def test(_: Context, quick: bool = False, full: bool = False) -> None:
 
 @task()
 def lint(_: Context) -> None:
-    """Run ruff, mypy, import-linter, actionlint and zizmor."""
+    """Run ruff, mypy for three systems, import-linter, actionlint and zizmor."""
     from mtpfarm.pipeline.toolchains import native_prefix
 
     tools = (

@@ -1,9 +1,11 @@
 """From the flags that tasks share to the values that the lower layers take."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mtpfarm import locations
 from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import UsageError
 
@@ -20,6 +22,16 @@ def open_farm(matrix: str | None, base_image: str | None = None) -> "Farm":
 
 
 def job_count(typed: str | None) -> int | None:
-    if typed is not None and not re.fullmatch(r"[1-9][0-9]{0,3}", typed):
-        raise UsageError(f"--jobs is '{typed}'. Give a whole number from 1 to 9999.")
-    return int(typed) if typed else None
+    return None if typed is None else whole_number("--jobs", typed, 1, 9999)
+
+
+def whole_number(flag: str, typed: str, least: int, most: int) -> int:
+    if not (re.fullmatch(r"[0-9]{1,9}", typed) and least <= int(typed) <= most):
+        raise UsageError(f"{flag} is '{typed}'. Give a whole number from {least} to {most}.")
+    return int(typed)
+
+
+def server_path(typed: str) -> Path:
+    """A file or folder, else a program on the PATH."""
+    path = locations.typed(typed)
+    return path if path.exists() else Path(shutil.which(typed) or path)

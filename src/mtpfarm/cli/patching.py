@@ -29,6 +29,9 @@ def edit(_: Context, pin: str | None = None, matrix: str | None = None) -> None:
     from mtpfarm.pipeline import patches
 
     farm = open_farm(matrix)
+    if begun := patches.left_by_bump(farm, pin):
+        print(f"{begun.status()}\n\nEdit and commit in {begun.path}, then run `bump` again.")
+        return
     name = farm.project.pin_name(pin)
     tree = patches.work_tree(farm, name)
     tree.open()
@@ -41,7 +44,8 @@ def save(_: Context, pin: str | None = None, matrix: str | None = None) -> None:
     from mtpfarm.pipeline import patches
 
     farm = open_farm(matrix)
-    _print_changes(patches.work_tree(farm, farm.project.pin_name(pin)).save())
+    tree = patches.left_by_bump(farm, pin) or patches.work_tree(farm, farm.project.pin_name(pin))
+    _print_changes(tree.save())
 
 
 @task(file="A diff, or a mail from `git format-patch`.")

@@ -6,7 +6,7 @@ from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
 from mtpfarm import __version__, locations
-from mtpfarm.cli import building, caching, chores, patching, proving, releasing
+from mtpfarm.cli import benching, building, bumping, caching, chores, patching, proving, releasing
 from mtpfarm.errors import UsageError
 
 
@@ -18,6 +18,8 @@ def collection() -> Collection:
         building.lock,
         building.render,
         building.schema,
+        benching.bench,
+        bumping.bump,
         caching.clean,
         proving.verify,
         proving.mutants,

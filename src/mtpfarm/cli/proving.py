@@ -1,11 +1,10 @@
 """Tasks that prove."""
 
-import shutil
 from pathlib import Path
 
 from invoke import Context
 
-from mtpfarm.cli.options import open_farm
+from mtpfarm.cli.options import open_farm, server_path
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import CheckFailedError, StepError, UsageError
@@ -31,7 +30,7 @@ def verify(
     from mtpfarm.cli import tables
     from mtpfarm.verify import gate, unpacked
 
-    subject = Path(path if Path(path).exists() else shutil.which(path) or path)
+    subject = server_path(path)
     if save and subject.exists() and not unpacked.is_archive(subject):
         raise UsageError("--save needs an archive, since a report is tied to its bytes.")
     report = gate.verify(

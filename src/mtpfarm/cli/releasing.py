@@ -2,7 +2,6 @@
 
 import json as json_format
 import re
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from invoke import Context
 from mtpfarm import locations
 from mtpfarm.cli.options import open_farm
 from mtpfarm.cli.task import task
-from mtpfarm.cli.terminal import Terminal
+from mtpfarm.cli.terminal import Terminal, as_typed
 from mtpfarm.errors import UsageError
 
 if TYPE_CHECKING:
@@ -190,4 +189,4 @@ def install(
     folder = locations.typed(prefix).absolute() if prefix else locations.installs()
     server = releasing.install(store, trusted, folder, Terminal(), tag=tag, variant=variant)
     print("Installed. Start the server with MTP on:")
-    print(shlex.join([str(server), "-m", "MODEL.gguf", "--spec-type", "draft-mtp"]))
+    print(as_typed([str(server), "-m", "MODEL.gguf", "--spec-type", "draft-mtp"]))

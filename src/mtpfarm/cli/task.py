@@ -27,11 +27,12 @@ _SHARED_HELP = {
 }
 
 _REPEATABLE = list[str] | None
+_HANG_UP = signal.Signals["SIGBREAK" if sys.platform == "win32" else "SIGHUP"]
 
 Body = Callable[..., None]
 
 
-def task(name: str | None = None, **help_texts: str) -> Callable[[Body], invoke.Task[Body]]:
+def task(name: str | None = None, /, **help_texts: str) -> Callable[[Body], invoke.Task[Body]]:
     def decorate(body: Body) -> invoke.Task[Body]:
         parameters = inspect.signature(body).parameters
 
@@ -60,7 +61,7 @@ def task(name: str | None = None, **help_texts: str) -> Callable[[Body], invoke.
 @contextmanager
 def _exit_codes() -> Iterator[None]:
     # Unwind as for Ctrl-C, so that servers and containers are stopped.
-    for signum in (signal.SIGTERM, signal.SIGHUP):
+    for signum in (signal.SIGTERM, _HANG_UP):
         if signal.getsignal(signum) is signal.SIG_DFL:
             signal.signal(signum, signal.default_int_handler)
     try:
@@ -79,7 +80,7 @@ def describe(error: FarmError | OSError | KeyboardInterrupt) -> tuple[str, int]:
     if isinstance(error, FarmError):
         return f"error: {error}", error.exit_code
     # shutil.copytree gathers its errors as text, with no errno.
-    if error.errno == errno.EDQUOT or os.strerror(errno.ENOSPC) in str(error):
+    if errno.errorcode.get(error.errno or 0) == "EDQUOT" or os.strerror(errno.ENOSPC) in str(error):
         where = f" at {error.filename2 or error.filename}" if error.filename else ""
         advice = "Free some space, or move the cache with MTPFARM_CACHE. Finished steps are kept."
         return f"error: The disk is full{where}. {advice}", StorageError.exit_code

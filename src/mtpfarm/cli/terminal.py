@@ -1,5 +1,7 @@
 """Progress on stderr: a bar on a terminal, plain lines elsewhere."""
 
+import shlex
+import subprocess
 import sys
 import threading
 import time
@@ -18,6 +20,11 @@ _PLAIN_INTERVAL = 15
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
+
+
+def as_typed(argv: list[str]) -> str:
+    """A command, for this system's shell."""
+    return subprocess.list2cmdline(argv) if sys.platform == "win32" else shlex.join(argv)
 
 
 class Terminal:

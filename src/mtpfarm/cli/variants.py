@@ -6,14 +6,18 @@ from pathlib import Path
 from mtpfarm.cli import tables
 from mtpfarm.cli.terminal import duration
 from mtpfarm.compile.runner import Runner
-from mtpfarm.errors import FarmError
+from mtpfarm.errors import FarmError, UsageError
 from mtpfarm.matrix.target import Target
 from mtpfarm.pipeline import batch
 from mtpfarm.pipeline import build as job
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.pipeline.overview import gate_obstacle
 
 
 def build(farm: Farm, runner: Runner, targets: Sequence[Target], keep_going: bool) -> None:
+    for target in targets:
+        if obstacle := gate_obstacle(target):
+            raise UsageError(f"Cannot build '{target.variant_name}': {obstacle}. Install it.")
     outcomes: list[batch.Outcome] = []
     failures: dict[str, FarmError] = {}
     for target in targets:

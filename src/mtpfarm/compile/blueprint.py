@@ -71,7 +71,7 @@ class Blueprint(Entry):
     @classmethod
     def of(cls, plan: Plan) -> Self:
         target = plan.target
-        pin = {"source_package": None, "checked": True, "series": "patches"}
+        pin = {"source_package": None, "checked": True, "series": "patches", "stock_fails": None}
         row = VariantPlatform(name=target.row.name, built_on=target.row.built_on)
         platforms = {target.platform: row}
         return cls(

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -67,12 +68,14 @@ class LockedToolchain:
             kind=self.row.kind,
             image=self.row.image,
             work_gib=self.row.work_gib,
+            variables=tuple(sorted(set(re.findall(r'"\$(\w+)/', self.row.model_dump_json())))),
         )
 
     def _versions_on_this_machine(self) -> list[str]:
         """No lock holds a host's tools, so what they say of themselves stands for one."""
         probes = [probe.argv for probe in self.probes if shutil.which(probe.argv[0])]
-        return [processes.capture(argv).stdout.decode(errors="replace") for argv in probes]
+        results = map(processes.capture, probes)
+        return [(each.stdout + each.stderr).decode(errors="replace") for each in results]
 
     def command(self, *argv: str) -> Command:
         env = {name: self._filled(value) for name, value in self.row.env.items()}

@@ -1,7 +1,6 @@
 """What the cache holds, and pruning it while nothing uses it."""
 
 import secrets
-import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -115,4 +114,4 @@ def remove(root: Path, going: Sequence[Item]) -> None:
     trash.mkdir(parents=True)
     for number, item in enumerate(going):
         item.path.rename(trash / str(number))
-    shutil.rmtree(trash)
+    files.remove_folder(trash)

@@ -45,6 +45,8 @@ class Environment:
     image: str | None = None
     work_gib: int = 0
     """The free disk that a step needs."""
+    variables: tuple[str, ...] = ()
+    """Those of the host that name the folders of its parts."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,10 @@ class Executor(Protocol):
         """An empty folder but for `toolchain`. The executor may use `scratch` on this machine."""
 
 
-def command_variables(root: str, ccache: str, host_path: str = "/usr/bin:/bin") -> dict[str, str]:
+def command_variables(root: str, ccache: str) -> dict[str, str]:
     """All that a command inherits. Nothing of the user's reaches a compiler."""
     return {
-        "PATH": f"{root}/toolchain/bin:{root}/toolchain/{BESIDE}/bin:{host_path}",
+        "PATH": f"{root}/toolchain/bin:{root}/toolchain/{BESIDE}/bin:/usr/bin:/bin",
         "HOME": f"{root}/home",
         "TMPDIR": f"{root}/home",
         "LC_ALL": "C",

@@ -14,6 +14,14 @@ from mtpfarm.events import Halt, Reporter
 from mtpfarm.executors import base
 from mtpfarm.executors.base import Capacity, Command, Environment, OnLine
 
+# What Windows itself needs, what a developer prompt sets, and where the toolchains' parts are.
+_WINDOWS_VARIABLES = (
+    *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "PROCESSOR_ARCHITECTURE"),
+    *("INCLUDE", "LIB", "LIBPATH", "VSINSTALLDIR", "VCINSTALLDIR", "VSCMD_VER"),
+    *("CUDA_PATH", "OPENSSL_ROOT_DIR"),
+)
+_WINDOWS_FOLDERS = ("TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
+
 
 class NativeExecutor:
     def __init__(self, cache: Path, reporter: Reporter) -> None:
@@ -32,6 +40,8 @@ class NativeExecutor:
         programs = json.loads(environment.packages) if environment.kind == "host" else []
         if missing := [program for program in programs if not shutil.which(program)]:
             return f"toolchain '{environment.name}' needs on the PATH: {', '.join(missing)}"
+        if unset := [name for name in environment.variables if not os.environ.get(name)]:
+            return f"toolchain '{environment.name}' needs the variables: {', '.join(unset)}"
         return None
 
     def prepare(self, environment: Environment) -> None:
@@ -68,10 +78,18 @@ class NativeExecutor:
             (root / "home").mkdir()
             folders = (str(root), str(self._cache / "ccache"))
             if environment.kind == "host":
-                yield _Folder(root, base.command_variables(*folders, os.environ["PATH"]))
+                yield _Folder(root, base.command_variables(*folders) | _of_the_host(root))
             else:
                 (root / "toolchain").symlink_to(self.prefix(environment))
                 yield _Folder(root, base.command_variables(*folders))
+
+
+def _of_the_host(root: Path) -> dict[str, str]:
+    variables = base.host_variables("PATH")
+    if sys.platform == "win32":
+        variables |= base.host_variables(*_WINDOWS_VARIABLES)
+        variables |= dict.fromkeys(_WINDOWS_FOLDERS, str(root / "home"))
+    return variables
 
 
 def _install_error(title: str, prefix: Path, output: list[str]) -> Exception:
@@ -95,9 +113,12 @@ class _Folder:
         if command.network:
             ca_bundle = base.host_ca_bundle()
             env |= base.network_variables(str(ca_bundle) if ca_bundle else None)
+        program, *arguments = command.argv
+        if sys.platform == "win32":  # by itself it finds no script, such as npm.cmd
+            program = shutil.which(program) or program
         try:
             folder = self._root / command.cwd
-            return processes.stream(command.argv, on_line, cwd=folder, env=env, halt=halt)
+            return processes.stream([program, *arguments], on_line, cwd=folder, env=env, halt=halt)
         except FileNotFoundError as error:
             on_line(f"error: {error.filename}: not found")
             return 127
@@ -106,4 +127,4 @@ class _Folder:
         return shutil.disk_usage(self._root).free
 
     def get(self, source: str, destination: Path) -> None:
-        files.copy(self._root / source, destination)
+        files.copy(self._root / os.path.expandvars(source), destination)

@@ -68,6 +68,8 @@ class Pin(Entry):
     """Run by the gate, in order."""
     known_limits: dict[str, str] = {}
     """Routes, as `group: name`, whose carrier may be inexact, each with the reason."""
+    stock_fails: tuple[str, ...] | None = None
+    """The basic routes that it fails without the patches. `bump` compares a new commit to these."""
 
 
 class Series(Entry):

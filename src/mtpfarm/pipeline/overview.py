@@ -84,6 +84,7 @@ def missing_for_part_1(
 ) -> list[str]:
     limits = describe.limits(target)
     missing = (
+        limits.windows and means.missing_wine(),
         limits.glibc and means.missing_emulator(),
         limits.oldest_image and missing_image(limits.oldest_image),
     )
@@ -92,4 +93,10 @@ def missing_for_part_1(
 
 def _obstacle(farm: Farm, target: Target, executors: list[Executor]) -> str | None:
     obstacles = [farm.obstacle(target, executor) for executor in executors]
-    return obstacles[0] if all(obstacles) else None
+    return obstacles[0] if all(obstacles) else gate_obstacle(target)
+
+
+def gate_obstacle(target: Target) -> str | None:
+    """Why its archive could not pass the gate here."""
+    missing = means.missing_wine() if target.is_for_windows else None
+    return missing and f"its gate needs {missing}"

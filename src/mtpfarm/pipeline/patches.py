@@ -9,7 +9,7 @@ from mtpfarm.errors import PatchError, SourceError, UsageError
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
 from mtpfarm.source.git import git
-from mtpfarm.source.worktree import WorkTree
+from mtpfarm.source.worktree import WorkTree, bumped_commit
 
 PATCHABLE = ("common/", "tools/server/", "tests/")
 
@@ -65,6 +65,18 @@ def work_tree(farm: Farm, name: str) -> WorkTree:
         raise UsageError(f"This matrix uses a built-in series. Copy {built_in} to {folder} first.")
     farm.fetch(pin)
     return WorkTree(farm.project.path.parent / "work" / name, farm.store, pin.commit, folder)
+
+
+def left_by_bump(farm: Farm, name: str | None) -> WorkTree | None:
+    """The work tree of a pin that is not in the matrix yet."""
+    if not name or name in farm.project.matrix.pins:
+        return None
+    home = farm.project.path.parent
+    if (commit := bumped_commit(home / "work" / name)) is None:
+        return None
+    farm.hold_cache()
+    farm.store.fetch_commit(commit, farm.project.matrix.upstream)
+    return WorkTree(home / "work" / name, farm.store, commit, home / "patches" / name)
 
 
 def add(farm: Farm, name: str, file: Path) -> list[str]:

@@ -65,7 +65,8 @@ def install(
     for line in (f"release {release.tag}", *chosen.reasons):
         reporter.note(line)
     try_out = partial(_try_out, reporter=reporter)
-    return installer.install(source, release, chosen, prefix, try_out, reporter) / "llama-server"
+    current = installer.install(source, release, chosen, prefix, try_out, reporter)
+    return current / ("llama-server.exe" if chosen.archive.windows else "llama-server")
 
 
 def _try_out(folder: Path, reporter: Reporter) -> None:

@@ -84,9 +84,10 @@ def render(farm: Farm, target: Target, out: Path, base_image: str | None) -> lis
     name = "-".join((target.variant_name, *target.narrowed))
     backend = toolchains[target.backend.toolchain]
     contexts[name] = images.builder(target, backend, image, name)
-    replaced = base_image and not backend.row.vendor_image
-    under_server = image if replaced else target.runtime.container.image or image
-    contexts[f"{name}-runtime"] = images.server(target, under_server, f"{name}-runtime")
+    if not target.is_for_windows:
+        replaced = base_image and not backend.row.vendor_image
+        under_server = image if replaced else target.runtime.container.image or image
+        contexts[f"{name}-runtime"] = images.server(target, under_server, f"{name}-runtime")
     for folder, context in contexts.items():
         for path, content in context.items():
             files.write(out / folder / path, content)

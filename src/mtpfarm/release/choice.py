@@ -61,6 +61,7 @@ def _obstacle(archive: Archive, host: Host) -> str | None:
     for name, due, own in (
         ("glibc", archive.glibc, host.glibc),
         ("macOS", archive.macos, host.macos),
+        ("Windows", archive.windows, host.windows),
     ):
         if due and _numbers(own) < _numbers(due):
             return f"it needs {name} {due}, and this machine has {own or 'none'}"
@@ -117,6 +118,8 @@ def _with_runtime(archive: Archive, host: Host, reasons: list[str]) -> Choice:
     if archive.companion is None or archive.gpu is None:
         return Choice(archive, False, reasons)
     runtime = f"{archive.gpu.runtime} {archive.gpu.runtime_version}"
+    if archive.windows:  # where a library's name tells no version
+        return Choice(archive, True, [*reasons, f"with the runtime archive, {runtime}"])
     versions = (
         host.libraries.get(name, "").partition(".so")[2] for name in archive.companion_libraries
     )

@@ -89,6 +89,7 @@ def _entry(chosen: Chosen) -> Archive:
         device=chosen.report.device,
         glibc=manifest.limits.glibc,
         macos=manifest.limits.macos,
+        windows=manifest.limits.windows,
         gpu=manifest.gpu,
         host_libraries=tuple(name for name in vendors if name not in shipped),
         companion=chosen.companion.name if chosen.companion else None,

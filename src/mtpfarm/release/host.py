@@ -19,6 +19,7 @@ class Host:
     platform: str
     glibc: str | None = None
     macos: str | None = None
+    windows: str | None = None
     nvidia_driver: str | None = None
     nvidia_archs: tuple[int, ...] = ()
     amd_archs: tuple[str, ...] = ()
@@ -34,16 +35,18 @@ def detect() -> Host:
     vendors = machine.ROOT.glob("sys/class/drm/renderD*/device/vendor")
     has_gpu = bool(driver) or any(path.read_text().strip() in _GPU_VENDORS for path in vendors)
     known = re.findall(r"^\s+(\S+) \(\w+,.*\) => (.+)", _output("ldconfig", "-p"), re.MULTILINE)
+    of_windows = {name: name for name in machine.system_libraries()}
     libc, version = platform.libc_ver()
     return Host(
         platform=host_platform(),
         glibc=version if libc == "glibc" else None,
         macos=platform.mac_ver()[0] or None,
+        windows=platform.win32_ver()[1] or None,
         nvidia_driver=driver,
         nvidia_archs=tuple(int(major + minor) for _, major, minor in cards),
         amd_archs=_amd_archs(),
-        has_vulkan_gpu=has_gpu and machine.has_vulkan_driver(),
-        libraries={name: Path(path).resolve().name for name, path in reversed(known)},
+        has_vulkan_gpu=(has_gpu or bool(of_windows)) and machine.has_vulkan_driver(),
+        libraries={name: Path(path).resolve().name for name, path in reversed(known)} | of_windows,
     )
 
 

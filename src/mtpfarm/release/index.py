@@ -43,6 +43,7 @@ class Archive(_Kept):
     device: Device | None
     glibc: str | None
     macos: str | None
+    windows: str | None = None
     gpu: Gpu | None
     host_libraries: tuple[str, ...]
     """The vendor's libraries that the machine must have."""

@@ -2,26 +2,22 @@
 
 <prefix>/current        a link to one of the versions
 <prefix>/versions/...   the current install, and the one before it
+
+On Windows, `current` is the folder itself, and `versions` holds the one before it.
 """
 
-import secrets
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mtpfarm import files
 from mtpfarm.archive import packing
-from mtpfarm.archive.manifest import MANIFEST
 from mtpfarm.errors import StoreError, UntrustedError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.matrix.yaml_file import suggestion
-from mtpfarm.release import keys, transfer
+from mtpfarm.release import keys, switch, transfer
 from mtpfarm.release.choice import Choice
 from mtpfarm.release.index import INDEX, LATEST, SIGNATURE, SUMS, Index, Release
 from mtpfarm.stores.base import Source
-
-CURRENT = "current"
-_MARK = "mtpfarm-"
 
 
 def find_release(
@@ -53,9 +49,8 @@ def install(
     reporter: Reporter,
 ) -> Path:
     """`try_out` gets the unpacked folder, and raises if its server does not work."""
-    current, archive = prefix / CURRENT, choice.archive
-    if current.exists() and not current.is_symlink():
-        raise UsageError(f"{current} is not mtpfarm's link. Move it, or give another --prefix.")
+    archive = choice.archive
+    switch.require_ours(prefix, links=not archive.windows)
     names = archive.downloads if choice.with_companion else [archive.name]
     with (
         files.locked(prefix / ".install", "install", reporter),
@@ -73,14 +68,8 @@ def install(
                 packing.unpack_over(scratch / name, folder, scratch / "companion")
         with reporter.step("start the new server"):
             try_out(folder)
-        version = prefix / "versions" / f"{_MARK}{release.tag}-{secrets.token_hex(3)}"
-        version.parent.mkdir(exist_ok=True)
-        folder.rename(version)
-        previous = current.resolve()
-        (scratch / CURRENT).symlink_to(version.relative_to(prefix))
-        (scratch / CURRENT).replace(current)
-        # A server may still be running from the previous one.
-        for older in version.parent.glob(f"{_MARK}*/{MANIFEST}"):
-            if older.parent.resolve() not in (version.resolve(), previous):
-                shutil.rmtree(older.parent, ignore_errors=True)
-    return current
+        if archive.windows:
+            switch.by_rename(folder, prefix)
+        else:
+            switch.by_link(folder, prefix, release.tag, scratch)
+    return prefix / switch.CURRENT

@@ -11,6 +11,7 @@ _PLATFORMS = {
     "linux-x64": "Linux on x86-64",
     "linux-arm64": "Linux on arm64",
     "macos-arm64": "macOS on Apple silicon",
+    "win-x64": "Windows on x86-64",
 }
 
 
@@ -34,7 +35,12 @@ def capability(arch: str) -> str:
 
 def needs(archive: Archive) -> str:
     gpu = archive.gpu
-    least = {"glibc": archive.glibc, "macOS": archive.macos, "driver": gpu and gpu.least_driver}
+    least = {
+        "glibc": archive.glibc,
+        "macOS": archive.macos,
+        "Windows": archive.windows,
+        "driver": gpu and gpu.least_driver,
+    }
     found = [f"{name} {version} or later" for name, version in least.items() if version]
     if gpu and gpu.runtime and not archive.companion:
         found.append(f"{gpu.runtime} {gpu.runtime_version}")

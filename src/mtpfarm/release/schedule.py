@@ -3,15 +3,17 @@
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 
+from mtpfarm.archive.report import Level
 from mtpfarm.errors import UsageError
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.project import Project, Target
-from mtpfarm.release.selection import targets_of
+from mtpfarm.release.selection import LEVELS, targets_of
 
 _HOSTED_RUNNERS: dict[Platform, str] = {
     "linux-x64": "ubuntu-24.04",
     "linux-arm64": "ubuntu-24.04-arm",
     "macos-arm64": "macos-15",
+    "win-x64": "windows-2022",  # nvcc 12.4 refuses a later Visual Studio
 }
 
 
@@ -42,6 +44,7 @@ class ArchiveJob:
     oldest_image: str | None
     software_device: bool
     """Part 2 can run on this runner too."""
+    wine: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +94,7 @@ def schedule(
         devices=[
             DeviceJob(id=_id(t), runner=label, archive=t.archive_name, required=_is_required(t))
             for t in targets
-            if t.gpu and (label := t.row.gpu_runner) and label in gpu_runners
+            if (label := t.row.gpu_runner) and label in gpu_runners and t.gpu
         ],
         left_out=left_out,
     )
@@ -106,13 +109,22 @@ def _is_required(target: Target) -> bool:
 
 
 def _has_software_device(target: Target) -> bool:
-    return bool(target.gpu and target.gpu.api == "vulkan")
+    return bool(target.gpu and target.gpu.api == "vulkan" and not target.is_for_windows)
+
+
+def _needs_wine(target: Target) -> bool:
+    return target.is_for_windows and target.built_on != target.platform
 
 
 def _proof_obstacle(target: Target, gpu_runners: Collection[str]) -> str | None:
     level, label = target.row.level, target.row.gpu_runner
-    within_reach = ("audited", "software") if _has_software_device(target) else ("audited",)
-    if target.gpu is None or level in within_reach or label in gpu_runners:
+    if _needs_wine(target):
+        reached = Level.WINE
+    elif target.gpu:
+        reached = Level.SOFTWARE if _has_software_device(target) else Level.AUDITED
+    else:
+        reached = Level.HARDWARE
+    if reached.reaches(LEVELS[level]) or (target.gpu and label in gpu_runners):
         return None
     return (
         f"Its level, {level}, needs a GPU runner, and '{label or 'none'}' is not among those given."
@@ -125,21 +137,22 @@ def _executor(project: Project, *toolchains: str) -> str:
 
 
 def _shared(project: Project, targets: list[Target]) -> list[SharedJob]:
-    users: dict[tuple[Platform, str], list[Target]] = {}
+    users: dict[tuple[Platform, str, str], list[Target]] = {}
     for target in targets:
         # The core's job builds the web UI on its way.
-        steps = [] if target.variant.core or target.variant.web_ui else ["core"]
-        for step in (*steps, *(f"plugin-{name}" for name in target.plugins)):
-            users.setdefault((target.platform, step), []).append(target)
+        cores = {"core": target.core.model_dump_json() + target.web_ui.toolchain}
+        for step, recipe in (cores | {f"plugin-{name}": "" for name in target.plugins}).items():
+            users.setdefault((target.platform, step, recipe), []).append(target)
     jobs = []
-    for (platform, step), sharing in users.items():
+    for (platform, step, _), sharing in users.items():
         if len(sharing) > 1:
             first = min(sharing, key=lambda target: len(target.plugins))
+            is_own = step == "core" and (first.variant.core or first.variant.web_ui)
             jobs.append(
                 SharedJob(
-                    id=f"{platform}-{step}",
+                    id=f"{platform}-{step}" + (f"-of-{first.variant_name}" if is_own else ""),
                     platform=platform,
-                    runner=_HOSTED_RUNNERS[platform],
+                    runner=_HOSTED_RUNNERS[first.built_on],
                     variant=first.variant_name,
                     step=step,
                     executor=_archive(project, first).executor,
@@ -154,11 +167,12 @@ def _archive(project: Project, target: Target) -> ArchiveJob:
     return ArchiveJob(
         id=_id(target),
         platform=target.platform,
-        runner=target.row.runner or _HOSTED_RUNNERS[target.platform],
+        runner=target.row.runner or _HOSTED_RUNNERS[target.built_on],
         variant=target.variant_name,
         archive=target.archive_name,
         executor=_executor(project, target.core.toolchain, *toolchains),
         required=_is_required(target),
         oldest_image=target.variant.limits.oldest_image,
         software_device=_has_software_device(target),
+        wine=_needs_wine(target),
     )

@@ -14,7 +14,12 @@ from mtpfarm.matrix.project import Project, Target
 
 NPM_LICENCES = "licenses/web-ui.txt"
 COMBINED_PATCH = "mtp-prompt-cache-fix.patch"
-LEVELS = {"audited": Level.AUDITED, "software": Level.SOFTWARE, "hardware": Level.HARDWARE}
+LEVELS = {
+    "audited": Level.AUDITED,
+    "wine": Level.WINE,
+    "software": Level.SOFTWARE,
+    "hardware": Level.HARDWARE,
+}
 # Their checks need qemu, Docker or a GPU. Every other check must have run.
 _MAY_BE_LEFT_OUT = ("portability", "device")
 
@@ -95,7 +100,7 @@ def _examine(target: Target, path: Path) -> tuple[Chosen | None, list[str]]:
     if not path.is_file():
         narrowed = path.parent.glob("-*".join(names.split(path)))
         hint = "".join(f" ({other.name} is narrowed)" for other in sorted(narrowed))
-        advice = f"Run `build --variant {target.variant_name}` on {target.platform}"
+        advice = f"Run `build --variant {target.variant_name}` on {target.built_on}"
         return None, [f"it is missing{hint}. {advice}"]
     report, manifest, documents = None, None, {}
     causes: list[str] = []
@@ -133,7 +138,7 @@ def _report_causes(target: Target, path: Path, report: Report) -> Iterator[str]:
     if not level.reaches(due):
         flag = "--device" if target.gpu else "--full"
         yield f"its level is '{level}', below '{due}'. Run `verify {flag} --save` on it"
-    ran_on_a_gpu = target.gpu and level is not Level.AUDITED
+    ran_on_a_gpu = target.gpu and level.reaches(Level.SOFTWARE)
     left_out = [
         check
         for check in report.checks

@@ -12,7 +12,12 @@ _SIGNS_OF_A_FULL_DISK = ("No space left on device", "Out of diskspace", "unable 
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_CONFIG_COUNT": "0",
+    # On Windows, git would write CRLF, and refuse some of llama.cpp's paths.
+    "GIT_CONFIG_COUNT": "2",
+    "GIT_CONFIG_KEY_0": "core.eol",
+    "GIT_CONFIG_VALUE_0": "lf",
+    "GIT_CONFIG_KEY_1": "core.longpaths",
+    "GIT_CONFIG_VALUE_1": "true",
     "GIT_COMMITTER_NAME": "mtpfarm developers",
     "GIT_COMMITTER_EMAIL": "mtpfarm@example.invalid",
     "GIT_AUTHOR_NAME": "mtpfarm developers",

@@ -1,6 +1,7 @@
 """One bare repository in the cache holds every pinned commit and every patched tree."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +10,12 @@ from pathlib import Path
 
 from mtpfarm import files
 from mtpfarm.errors import SourceError, UsageError
-from mtpfarm.events import Reporter
-from mtpfarm.matrix.model import Pin
+from mtpfarm.events import Reporter, Silent
+from mtpfarm.matrix.model import Pin, SourcePackage
 from mtpfarm.source.git import GitError, git, git_bytes
 
 REACH_SECONDS = 8
+_LIST_SECONDS = 60
 
 InIndex = Callable[..., str]
 
@@ -23,19 +25,55 @@ class SourceStore:
         self.path = cache / "source.git"
         self._reporter = reporter
 
-    def fetch(self, pin: Pin, upstream: str) -> None:
-        """Get the commit from the first source that has it. git checks the hash."""
-        sources = self._sources(pin, upstream)
+    @classmethod
+    def at(cls, repository: Path) -> "SourceStore":
+        store = cls(repository.parent, Silent())
+        store.path = repository
+        return store
+
+    def resolve(self, name: str, upstream: str) -> str:
+        """The commit that a hash, a tag or a branch of upstream stands for."""
+        if re.fullmatch(r"[0-9a-fA-F]{40}", name):
+            return name.lower()
+        if not re.fullmatch(r"\w[\w./+-]*", name):
+            raise UsageError(f"'{name}' is not the name of a commit or a tag.")
+        choice = os.environ.get("MTPFARM_SOURCE") or "git"
+        if choice == "pypi":
+            raise UsageError("A package knows no tags. Set MTPFARM_SOURCE to git, or to a clone.")
+        if choice != "git":
+            try:
+                return git(_clone(choice), "rev-parse", "--verify", f"{name}^{{commit}}")
+            except GitError as error:
+                raise SourceError(f"{choice} has no commit or tag '{name}'.") from error
         with files.locked(self.path, "source", self._reporter):
-            self.path.mkdir(exist_ok=True)
-            git(self.path, "init", "--quiet", "--bare", "--template=")
-            if git(self.path, "for-each-ref", _reference(pin.commit)):
+            self._create()
+        wanted = (f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}")
+        try:
+            listed = self._list_remote(upstream, *wanted, timeout=_LIST_SECONDS)
+        except SourceError as error:
+            cause = str(error).splitlines()[0]
+            raise SourceError(f"Cannot ask {upstream} for '{name}': {cause}") from error
+        if commit := next((listed[each] for each in wanted if each in listed), None):
+            return commit
+        raise SourceError(f"{upstream} has no tag or branch '{name}'. A hash must be given whole.")
+
+    def fetch(self, pin: Pin, upstream: str) -> None:
+        self.fetch_commit(pin.commit, upstream, pin.source_package)
+
+    def fetch_commit(
+        self, commit: str, upstream: str, package: SourcePackage | None = None
+    ) -> None:
+        """Get it from the first source that has it. git checks the hash."""
+        sources = self._sources(commit, upstream, package)
+        with files.locked(self.path, "source", self._reporter):
+            self._create()
+            if git(self.path, "for-each-ref", _reference(commit)):
                 return
             (self.path / "shallow.lock").unlink(missing_ok=True)  # left by a killed fetch
             failures = []
             for name, fetch in sources:
                 try:
-                    with self._reporter.step(f"fetch {pin.commit[:12]} from {name}"):
+                    with self._reporter.step(f"fetch {commit[:12]} from {name}"):
                         fetch()
                     return
                 except SourceError as error:
@@ -43,37 +81,46 @@ class SourceStore:
                     if len(failures) < len(sources):
                         self._reporter.note(f"{failures[-1].strip()}; trying the next source")
         advice = "Check the pin, or set MTPFARM_SOURCE to git, pypi or a clone that has it."
-        raise SourceError("\n".join([f"Cannot fetch commit {pin.commit}:", *failures, advice]))
+        raise SourceError("\n".join([f"Cannot fetch commit {commit}:", *failures, advice]))
 
-    def _sources(self, pin: Pin, upstream: str) -> list[tuple[str, Callable[[], None]]]:
+    def _create(self) -> None:
+        self.path.mkdir(exist_ok=True)
+        git(self.path, "init", "--quiet", "--bare", "--template=")
+
+    def _sources(
+        self, commit: str, upstream: str, package: SourcePackage | None
+    ) -> list[tuple[str, Callable[[], None]]]:
         known = {
-            "git": ("upstream's git", lambda: self._from_remote(upstream, pin.commit)),
-            "pypi": ("the source package", lambda: self._from_package(pin)),
+            "git": ("upstream's git", lambda: self._from_remote(upstream, commit)),
+            "pypi": ("the source package", lambda: self._from_package(package, commit)),
         }
         choice = os.environ.get("MTPFARM_SOURCE")
         if not choice:
             return list(known.values())
         if choice in known:
             return [known[choice]]
-        clone = Path(choice).expanduser().resolve()
-        if not clone.is_dir():
-            raise UsageError(f"MTPFARM_SOURCE is '{choice}'. Give git, pypi or a clone's folder.")
-        return [(str(clone), lambda: self._take(str(clone), pin.commit))]
+        clone = _clone(choice)
+        return [(str(clone), lambda: self._take(str(clone), commit))]
+
+    def _list_remote(self, url: str, *references: str, timeout: float) -> dict[str, str]:
+        try:
+            argv = ("ls-remote", "--", url, *references)
+            lines = git_bytes(self.path, *argv, remote=True, timeout=timeout).decode().splitlines()
+        except subprocess.TimeoutExpired as error:
+            raise SourceError(f"no answer in {timeout} s") from error
+        return {reference: commit for commit, reference in map(str.split, lines)}
 
     def _from_remote(self, url: str, commit: str) -> None:
-        try:
-            git_bytes(self.path, "ls-remote", "--", url, "HEAD", remote=True, timeout=REACH_SECONDS)
-        except subprocess.TimeoutExpired as error:
-            raise SourceError(f"no answer in {REACH_SECONDS} s") from error
+        self._list_remote(url, "HEAD", timeout=REACH_SECONDS)
         self._take(url, commit)
 
-    def _from_package(self, pin: Pin) -> None:
-        from mtpfarm.source import package  # slow to import
+    def _from_package(self, package: SourcePackage | None, commit: str) -> None:
+        from mtpfarm.source.package import as_repository  # slow to import
 
-        if pin.source_package is None:
+        if package is None:
             raise SourceError("the matrix names none for this pin")
         with files.scratch(self.path.with_name("source.download")) as scratch:
-            self._take(str(package.as_repository(pin.source_package, scratch)), pin.commit)
+            self._take(str(as_repository(package, scratch)), commit)
 
     def _take(self, url: str, commit: str) -> None:
         settings = (
@@ -138,3 +185,9 @@ class SourceStore:
 
 def _reference(commit: str) -> str:
     return f"refs/pins/{commit}"
+
+
+def _clone(choice: str) -> Path:
+    if not (clone := Path(choice).expanduser().resolve()).is_dir():
+        raise UsageError(f"MTPFARM_SOURCE is '{choice}'. Give git, pypi or a clone's folder.")
+    return clone

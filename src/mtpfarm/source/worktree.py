@@ -15,6 +15,14 @@ from mtpfarm.source.store import SourceStore
 # The commit that equals the files, and those files' digest, as of the last `edit` or `save`.
 _SAVED = "refs/mtpfarm/saved"
 _SAVED_FILES = "mtpfarm.series"
+_BUMP = "mtpfarm.bump"
+
+
+def bumped_commit(path: Path) -> str | None:
+    """The commit that a `bump` left this work tree to be carried to."""
+    if not (path / ".git").is_dir():
+        return None
+    return git(path.resolve(), "config", "--default=", _BUMP) or None
 
 
 class WorkTree:
@@ -40,7 +48,7 @@ class WorkTree:
         for patch in patches:
             self.commit(patch)
             self._git("update-ref", _SAVED, "HEAD")
-        self._mark_saved()
+        self.mark_saved()
 
     def commit(self, patch: Patch) -> None:
         """Add a mail from `git format-patch`, or a plain diff, which its file name describes."""
@@ -70,22 +78,16 @@ class WorkTree:
         """Write the commits back as patch files. Returns the names of the files that changed."""
         if not self._exists():
             raise UsageError(f"There is no work tree at {self.path}. Run `patches.edit` first.")
-        self._require_committed()
+        edited = self.patches()
+        self._folder.mkdir(parents=True, exist_ok=True)
         before = series.read_series(self._folder)
         if self._git("config", "--default=", _SAVED_FILES) != _digest(before):
             raise UsageError(
                 f"The files in {self._folder} changed after `patches.edit`, and saving would undo "
                 "that. Restore them, or move the work tree away and edit again."
             )
-        span = f"{self._commit}..HEAD"
-        if self._git("rev-list", "--max-parents=0", "HEAD") != self._commit or self._git(
-            "rev-list", "--merges", span
-        ):
-            raise UsageError(f"The commits in {self.path} must be one line on top of the pin.")
-        if cut := self._git("log", "--format=%s", "--extended-regexp", "--grep=^---( |$)", span):
-            raise UsageError(f"git would cut the message of '{cut}' at its `---` line. Reword it.")
         untouched = self._git("rev-parse", "HEAD") == self._git("rev-parse", _SAVED)
-        after = before if untouched else self._format(span)
+        after = before if untouched else edited
         tree = series.apply(self._store, self._commit, after)
 
         wanted = {
@@ -100,16 +102,34 @@ class WorkTree:
         dropped = {patch.name for patch in before} - {patch.name for patch in after}
         for name in dropped:
             (self._folder / name).unlink()
-        self._mark_saved()
+        self.mark_saved()
         return sorted({path.name for path in wanted} | dropped)
 
-    def _format(self, span: str) -> list[Patch]:
+    def patches(self) -> list[Patch]:
+        """Its commits, as they are now."""
+        self._require_committed()
+        span = f"{self._commit}..HEAD"
+        if self._git("rev-list", "--max-parents=0", "HEAD") != self._commit or self._git(
+            "rev-list", "--merges", span
+        ):
+            raise UsageError(f"The commits in {self.path} must be one line on top of the pin.")
+        if cut := self._git("log", "--format=%s", "--extended-regexp", "--grep=^---( |$)", span):
+            raise UsageError(f"git would cut the message of '{cut}' at its `---` line. Reword it.")
         with tempfile.TemporaryDirectory() as folder:
             self._git(
                 *("format-patch", "--zero-commit", "--no-signature", "--no-numbered"),
                 *("--abbrev=12", "--output-directory", folder, span),
             )
             return series.read_series(Path(folder))
+
+    def status(self) -> str:
+        return self._git("status")
+
+    def mark_bump(self) -> None:
+        """Its commits are about to move, and none of them is saved in its folder."""
+        self._git("config", _BUMP, self._commit)
+        self._git("update-ref", _SAVED, self._commit)
+        self._git("config", _SAVED_FILES, _digest([]))
 
     def _exists(self) -> bool:
         return (self.path / ".git").is_dir()
@@ -132,7 +152,7 @@ class WorkTree:
                 f"{self.path} has commits that are not saved. Run `patches.save`, or delete it."
             )
 
-    def _mark_saved(self) -> None:
+    def mark_saved(self) -> None:
         self._git("update-ref", _SAVED, "HEAD")
         self._git("config", _SAVED_FILES, _digest(series.read_series(self._folder)))
 

@@ -8,7 +8,7 @@ from mtpfarm import files
 from mtpfarm.archive import packing
 from mtpfarm.archive.manifest import Limits, Manifest, list_files
 from mtpfarm.archive.report import Check, outcome
-from mtpfarm.verify import elf, gpu_code, macho
+from mtpfarm.verify import elf, gpu_code, macho, pe, windows
 from mtpfarm.verify.binary import Binary, DamagedError
 
 GROUP = "audit"
@@ -21,6 +21,10 @@ Binaries = Mapping[str, Binary]
 def audit(folder: Path, manifest: Manifest, packed: Sequence[Path] = ()) -> list[Check]:
     limits, gpu = manifest.limits, manifest.gpu
     binaries, unreadable = _read_binaries(folder)
+    if limits.windows:  # which ignores case
+        binaries = {name.lower(): binary for name, binary in binaries.items()}
+        hosts = tuple(name.lower() for name in limits.host_libraries)
+        limits = limits.model_copy(update={"host_libraries": hosts})
     size = sum(path.lstat().st_size for path in map(folder.joinpath, _own_files(folder, manifest)))
     found = {
         "files": (
@@ -38,6 +42,13 @@ def audit(folder: Path, manifest: Manifest, packed: Sequence[Path] = ()) -> list
         found["trust store"] = (_trust_faults(folder, binaries), "the host's")
     if limits.macos:
         found["macOS"] = (_macos_faults(binaries, limits.macos), f"needs {limits.macos} at most")
+    if limits.windows:
+        members = windows.members(folder, packed)
+        links = (f"{name} is a link" for name in sorted(members) if members[name])
+        found["links"] = (links, "there is none")
+        found["names"] = (windows.name_faults(members), "each suits Windows")
+        found["stack"] = (windows.stack_faults(folder, binaries), "no aligned AVX move is on it")
+        del found["library path"]
     if gpu:
         found["device code"] = (gpu_code.faults(folder, gpu), gpu_code.summary(gpu))
     checks = [outcome(GROUP, name, list(faults), ok) for name, (faults, ok) in found.items()]
@@ -50,7 +61,7 @@ def _read_binaries(folder: Path) -> tuple[dict[str, Binary], list[str]]:
     """By every name that leads to one, links included."""
     real, unreadable = {}, []
     for path in sorted(folder.rglob("*")):
-        if read := _READERS.get(files.magic(path)):
+        if read := (pe.read if files.is_pe(path) else _READERS.get(files.magic(path))):
             try:
                 real[path.resolve()] = read(path)
             except DamagedError as kind:

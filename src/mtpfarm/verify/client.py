@@ -35,6 +35,8 @@ class Reply:
     drafted: int
     accepted: int
     prompt_seconds: float
+    generated: int = 0
+    generation_seconds: float = 0
 
 
 def loopback_session() -> requests.Session:
@@ -141,6 +143,8 @@ def _reply(answer: Any) -> Reply:
             drafted=timings.get("draft_n", 0),
             accepted=timings.get("draft_n_accepted", 0),
             prompt_seconds=timings["prompt_ms"] / 1000,
+            generated=timings["predicted_n"],
+            generation_seconds=timings["predicted_ms"] / 1000,
         )
     except (LookupError, TypeError) as error:
         raise ReplyError(f"a reply lacks {error}") from error

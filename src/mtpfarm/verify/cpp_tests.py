@@ -6,11 +6,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtpfarm import processes
 from mtpfarm.archive.manifest import CppTest
 from mtpfarm.archive.report import Check, not_run, outcome
-from mtpfarm.verify.server import NO_GPU, describe_exit, environment
-from mtpfarm.verify.unpacked import link_libraries
+from mtpfarm.verify import server
+from mtpfarm.verify.unpacked import executable, link_libraries
 
 GROUP = "C++ tests"
 _TIMEOUT = 900
@@ -19,7 +18,13 @@ _FAILED_CASE = re.compile(r"^FAILED (.*)", re.MULTILINE)
 
 
 def run_tests(
-    tests: Sequence[CppTest], *, programs: Path, libraries: Path, model: Path, stock: bool
+    tests: Sequence[CppTest],
+    *,
+    programs: Path,
+    libraries: Path,
+    model: Path,
+    stock: bool,
+    launch: server.Launch = server.DIRECT,
 ) -> list[Check]:
     """`programs` is the unpacked bundle, which is ours to add to."""
     link_libraries(libraries, programs)
@@ -35,30 +40,29 @@ def run_tests(
             word.replace("{scratch}", str(scratch)).replace("{model}", str(model))
             for word in test.args
         ]
-        problems, summary = _run(programs / test.program, arguments, test.expect, scratch)
+        program = executable(programs, test.program)
+        problems, summary = _run(program, arguments, test.expect, scratch, launch)
         check = outcome(GROUP, test.program, problems, summary)
         checks.append(check.model_copy(update={"seconds": round(time.monotonic() - started, 2)}))
     return checks
 
 
-def _run(program: Path, arguments: list[str], expect: str, scratch: Path) -> tuple[list[str], str]:
+def _run(
+    program: Path, arguments: list[str], expect: str, scratch: Path, launch: server.Launch
+) -> tuple[list[str], str]:
     if not program.is_file():
         return ["the test bundle lacks it"], ""
     try:
-        result = processes.capture(
-            [program, *arguments],
-            timeout=_TIMEOUT,
-            cwd=scratch,
-            env=environment(scratch) | NO_GPU,
-        )
+        no_gpu = launch.plus(server.Launch(variables=server.NO_GPU))
+        result = server.run([program, *arguments], no_gpu, home=scratch, timeout=_TIMEOUT)
     except subprocess.TimeoutExpired:
         return [f"it did not end in {_TIMEOUT} s"], ""
     except OSError as error:
         return [f"it cannot be run: {error.strerror}"], ""
-    output = (result.stderr + result.stdout).decode(errors="replace")
+    output = result.stderr + result.stdout
     if result.returncode:
-        return _FAILED_CASE.findall(output) or [describe_exit(result.returncode, output)], ""
+        return _FAILED_CASE.findall(output) or [server.describe_exit(result.returncode, output)], ""
     if not re.search(expect, output):
         return [f"it ran no cases: nothing in its output matches '{expect}'"], ""
-    count = _COUNT.search(result.stdout.decode(errors="replace"))
+    count = _COUNT.search(result.stdout)
     return [], count[0] if count else "exit status 0"

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mtpfarm import machine, processes
+from mtpfarm import files, machine, processes
 from mtpfarm.archive.manifest import DEVICE_TEST, Gpu
 from mtpfarm.archive.report import DEVICE_GROUPS, Check, Device, Level, not_run, outcome
 from mtpfarm.errors import ServerStartError
@@ -15,7 +15,7 @@ from mtpfarm.verify import server
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.client import ReplyError
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Subject
-from mtpfarm.verify.unpacked import Unpacked
+from mtpfarm.verify.unpacked import Unpacked, executable
 
 GROUP, ROUTES_GROUP = DEVICE_GROUPS
 LISTED, MEMORY = "is listed", "holds the model"
@@ -60,17 +60,18 @@ class Found:
             variables=self.variables,
             slowness=_SOFTWARE_SLOWNESS if self.is_software else 5,
         )
-        return replace(subject, launch=launch)
+        return replace(subject, launch=subject.launch.plus(launch))
 
 
-def find(unpacked: Unpacked) -> tuple[Check, Found | None]:
+def find(unpacked: Unpacked, launch: server.Launch = server.DIRECT) -> tuple[Check, Found | None]:
     gpu = unpacked.manifest.gpu if unpacked.manifest else None
     if unpacked.manifest and not gpu:
         return outcome(GROUP, LISTED, ["this archive has no GPU backend"], ""), None
     prefixes = [_NAME_PREFIXES.get(gpu.api)] if gpu else _NAME_PREFIXES.values()
     for variables in ({}, _NAME_SOFTWARE_DEVICE):
         try:
-            listing = server.ask(unpacked.program, "--list-devices", variables)
+            named = launch.plus(server.Launch(variables=variables))
+            listing = server.ask(unpacked.program, "--list-devices", named)
         except ServerStartError:
             continue
         for handle, prefix, description in _LISTED.findall(listing):
@@ -87,7 +88,7 @@ def find(unpacked: Unpacked) -> tuple[Check, Found | None]:
 def _why_not_loaded(folder: Path, gpu: Gpu) -> list[str]:
     """ggml drops a plugin that does not load, and says nothing."""
     plugin = min(folder.glob(gpu.plugin), default=None)
-    if plugin is None or not shutil.which("ldd"):
+    if plugin is None or not files.is_elf(plugin.resolve()) or not shutil.which("ldd"):
         return []
     result = processes.capture(["ldd", plugin], timeout=server.START_SECONDS)
     output = (result.stdout + result.stderr).decode(errors="replace")
@@ -128,22 +129,23 @@ def _driver(found: Found, log: str) -> str:
     return f"the driver of {machine.system()}"
 
 
-def operation(tests: Path | None, found: Found, name: str) -> Check:
+def operation(
+    tests: Path | None, found: Found, name: str, launch: server.Launch = server.DIRECT
+) -> Check:
     if tests is None:
         return not_run(GROUP, name, "there is no test bundle beside the archive")
     cases = OPERATIONS[name] if found.is_software else ""
-    argv = [str(tests / DEVICE_TEST), "test", "-b", found.handle, "-o", name]
-    env = server.environment(tests) | found.variables
+    argv = [str(executable(tests, DEVICE_TEST)), "test", "-b", found.handle, "-o", name]
+    argv += ["-p", cases] if cases else []
+    named = launch.plus(server.Launch(variables=found.variables))
     started = time.monotonic()
     try:
-        result = processes.capture(
-            [*argv, "-p", cases] if cases else argv, timeout=_OPERATION_SECONDS, env=env, cwd=tests
-        )
+        result = server.run(argv, named, home=tests, timeout=_OPERATION_SECONDS)
     except subprocess.TimeoutExpired:
         return outcome(GROUP, name, [f"it did not end in {_OPERATION_SECONDS} s"], "")
     except OSError as error:
         return outcome(GROUP, name, [f"{DEVICE_TEST} cannot be run: {error.strerror}"], "")
-    output = re.sub(r"\x1b\[[\d;]*m", "", (result.stderr + result.stdout).decode(errors="replace"))
+    output = re.sub(r"\x1b\[[\d;]*m", "", result.stderr + result.stdout)
     count = re.search(r"(\d+)/(\d+) tests passed", output)
     passed, total = map(int, count.groups()) if count else (0, 0)
     problems = []

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +23,7 @@ from mtpfarm.archive.report import (
 )
 from mtpfarm.errors import ServerStartError, UsageError
 from mtpfarm.events import Reporter
-from mtpfarm.verify import audit, cpp_tests, device, https, portability, server, web_ui
+from mtpfarm.verify import audit, cpp_tests, device, https, portability, server, web_ui, wine
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes import catalogue, compared
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
@@ -51,8 +50,10 @@ def verify(
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         scratch = Path(name)
         unpacked = unpack(path, scratch)
-        run = _Run(unpacked, Subject(unpacked.program, models.Aviary(scratch)), reporter)
-        verdict = run.checks_to_verdict(tiers, model, on_device)
+        with wine.where_needed(unpacked.program, reporter) as under:
+            run = _Run(unpacked, models.Aviary(scratch), under, reporter)
+            verdict = run.checks_to_verdict(tiers, model, on_device)
+            run.own_up_to_wine()
     return Report(
         subject=path.name,
         sha256=files.sha256_of(path) if is_archive(path) else None,
@@ -68,9 +69,13 @@ def verify(
 
 
 class _Run:
-    def __init__(self, unpacked: Unpacked, subject: Subject, reporter: Reporter) -> None:
+    def __init__(
+        self, unpacked: Unpacked, aviary: models.Aviary, under: wine.Wine | None, reporter: Reporter
+    ) -> None:
         self._unpacked = unpacked
-        self._subject = subject
+        self._wine = under
+        self._launch = under.launch if under else server.DIRECT
+        self._subject = Subject(unpacked.program, aviary, self._launch)
         self._reporter = reporter
         self.checks: list[Check] = []
         self.build_string: str | None = None
@@ -111,17 +116,26 @@ class _Run:
             return Verdict.NO_MTP
         return Verdict.FAILED if failures else Verdict.PASSED
 
+    def own_up_to_wine(self) -> None:
+        """Whatever ran under Wine proves nothing of Windows, or of its drivers."""
+        if self._wine is None:
+            return
+        self.checks = [
+            check.model_copy(update={"under_wine": check.group != audit.GROUP})
+            for check in self.checks
+        ]
+        if any(check.group == catalogue.BASIC_GROUP for check in self.checks):
+            self.level = Level.WINE
+            self.device = Device(name=self._wine.version, driver=machine.system())
+
     def _start(self) -> Verdict | None:
         """Tell a server that cannot be tested from one that fails the test."""
         program, obstacle, problems = self._unpacked.program, None, []
         try:
-            found = re.search(r"^version: .*", server.ask(program, "--version"), re.MULTILINE)
-            self.build_string = found[0].strip() if found else None
-            if self.build_string is None:
-                raise ServerStartError(f"its --version is not that of a {SERVER}")
-            if "draft-mtp" in server.ask(program, "--help"):
+            self.build_string = server.build_string(program, self._launch)
+            if "draft-mtp" in server.ask(program, "--help", self._launch):
                 canary = self._subject.aviary.arguments(models.hybrid)
-                with server.serving(program, [*canary, *CANARY_ARGUMENTS]):
+                with self._subject.serving([*canary, *CANARY_ARGUMENTS]):
                     pass
             else:
                 obstacle, problems = Verdict.NO_MTP, ["its --help names no draft-mtp"]
@@ -133,7 +147,7 @@ class _Run:
     def _on_the_device(self) -> bool:
         """False if there is no device that holds a model."""
         with self._reporter.step(device.GROUP) as progress:
-            listed, found = device.find(self._unpacked)
+            listed, found = device.find(self._unpacked, self._launch)
             self.checks.append(listed)
             if found is None:
                 return False
@@ -143,7 +157,9 @@ class _Run:
                 return False
             for done, name in enumerate(device.OPERATIONS):
                 progress(done, len(device.OPERATIONS))
-                self.checks.append(device.operation(self._unpacked.tests, found, name))
+                self.checks.append(
+                    device.operation(self._unpacked.tests, found, name, self._launch)
+                )
         routes = catalogue.on_a_device(device.ROUTES_GROUP, slow=found.is_software)
         self._routes(device.ROUTES_GROUP, found.on(self._subject), routes, BASIC, {})
         self.level, self.device = found.level, named
@@ -185,7 +201,7 @@ class _Run:
         else:
             self.checks.append(not_run(web_ui.GROUP, web_ui.NAME, "a minimal build has none"))
         with self._reporter.step(portability.GROUP):
-            self.checks.append(https.check_https(self._subject))
+            self.checks.append(https.check_https(self._subject, self._wine))
             self.checks += portability.checks(self._unpacked, manifest, self._subject)
         if self._unpacked.tests is None:
             reason = "there is no test bundle beside the archive"
@@ -200,4 +216,5 @@ class _Run:
                 libraries=self._unpacked.folder,
                 model=self._subject.aviary.files(models.seeded)["-m"],
                 stock=manifest.stock,
+                launch=self._launch,
             )

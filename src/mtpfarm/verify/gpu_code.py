@@ -5,9 +5,10 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from mtpfarm import files
 from mtpfarm.archive.manifest import Gpu
 from mtpfarm.archive.report import Check, Status, outcome
-from mtpfarm.verify import elf, macho
+from mtpfarm.verify import elf, macho, pe
 from mtpfarm.verify.binary import DamagedError
 
 _FATBIN = struct.Struct("<IHHQ")  # magic, version, size of this header, size of its entries
@@ -95,7 +96,8 @@ def _cuda(plugin: Path, gpu: Gpu) -> Iterator[str]:
         for kind, archs in ((1, gpu.ptx), (2, gpu.archs))
         for arch in archs
     }
-    return _compared(list(fatbins(elf.section(plugin, ".nv_fatbin"))), due)
+    section = pe.section if files.is_pe(plugin) else elf.section
+    return _compared(list(fatbins(section(plugin, ".nv_fatbin"))), due)
 
 
 def _hip(plugin: Path, gpu: Gpu) -> Iterator[str]:

@@ -1,8 +1,8 @@
 """The server downloads a model over HTTPS, and only from a host that it has reason to trust."""
 
+import platform
 import ssl
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -17,39 +17,44 @@ from mtpfarm.archive.report import Check, outcome
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes.route import Subject
 from mtpfarm.verify.server import environment
+from mtpfarm.verify.wine import Wine
 
 GROUP, NAME = "archive", "HTTPS"
 _SECONDS = 60
 _REFUSAL_SECONDS = 1  # llama.cpp goes on to retry for much longer
 
 
-def check_https(subject: Subject) -> Check:
+def check_https(subject: Subject, wine: Wine | None = None) -> Check:
     model = subject.aviary.files(models.hybrid)["-m"].read_bytes()
     authority = trustme.CA()
     problems = []
     with _serving(model, authority) as (url, greeted):
-        if _download(subject.program, url, trustme.CA(), greeted) is not None:
+        if _download(subject, url, trustme.CA(), greeted) is not None:
             problems.append("it accepts a certificate that nothing vouches for")
         if not greeted.is_set():
             return outcome(GROUP, NAME, ["it never began a TLS handshake: built without TLS?"], "")
-        if sys.platform == "darwin":  # it trusts the keychain alone, which is not ours to change
+        # There it trusts the system's store alone, which is not ours to change.
+        if platform.system() in ("Darwin", "Windows"):
             return outcome(GROUP, NAME, problems, "it speaks TLS, and refuses a stranger")
-        if _download(subject.program, url, authority) != model:
+        if wine:
+            wine.trust(ssl.PEM_cert_to_DER_cert(authority.cert_pem.bytes().decode()))
+        if _download(subject, url, authority) != model:
             problems.append("a download from a trusted server fails")
     return outcome(GROUP, NAME, problems, "it downloads from a trusted server, and no other")
 
 
 def _download(
-    program: Path, url: str, trusted: trustme.CA, give_up_after: threading.Event | None = None
+    subject: Subject, url: str, trusted: trustme.CA, give_up_after: threading.Event | None = None
 ) -> bytes | None:
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         home = Path(name)
         trusted.cert_pem.write_to_path(home / "ca.pem")
         env = {k: v for k, v in environment(home).items() if not k.lower().endswith("_proxy")}
-        env["SSL_CERT_FILE"] = str(home / "ca.pem")
+        env |= {**subject.launch.variables, "SSL_CERT_FILE": str(home / "ca.pem")}
         # The draft model is missing, so the server exits once it has its download.
         argv: processes.Argv = [
-            *(str(program), "--model-url", url, "-m", str(home / "got.gguf")),
+            *subject.launch.through,
+            *(str(subject.program), "--model-url", url, "-m", str(home / "got.gguf")),
             *("-md", str(home / "missing.gguf"), "--device", "none"),
             *("--host", "127.0.0.1", "--port", "0"),
         ]

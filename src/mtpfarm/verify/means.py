@@ -7,6 +7,7 @@ from contextlib import closing
 
 from mtpfarm import machine
 
+WINE = "Wine (on Debian and Ubuntu, the packages wine and wine64)"
 _PING_SECONDS = 5
 
 
@@ -20,6 +21,16 @@ def emulator_path() -> str | None:
 
 def missing_emulator() -> str | None:
     return None if emulator_path() else f"{emulator()} (the package qemu-user)"
+
+
+def wine() -> tuple[str, str] | None:
+    """Its loader and its server."""
+    loader, server = shutil.which("wine") or shutil.which("wine64"), shutil.which("wineserver")
+    return (loader, server) if loader and server else None
+
+
+def missing_wine() -> str | None:
+    return None if platform.system() == "Windows" or wine() else WINE
 
 
 def oldest_image(named: str) -> str:

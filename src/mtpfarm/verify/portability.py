@@ -42,7 +42,7 @@ tail -n 2 /tmp/log
 
 def checks(unpacked: Unpacked, manifest: Manifest, subject: Subject) -> list[Check]:
     if manifest.limits.glibc is None:
-        return []
+        return [_with_no_gpu(subject)] if manifest.gpu and manifest.limits.windows else []
     found = [_on_an_old_processor(manifest, subject)]
     if manifest.gpu:
         found.append(_with_no_gpu(subject))
@@ -79,7 +79,9 @@ def _with_no_gpu(subject: Subject) -> Check:
         [*subject.aviary.arguments(models.hybrid), "--spec-type", "draft-mtp"],
     )
     try:
-        with serving(subject.program, arguments, launch=Launch(variables=NO_GPU)) as server:
+        with serving(
+            subject.program, arguments, launch=subject.launch.plus(Launch(variables=NO_GPU))
+        ) as server:
             text = server.complete(_PROMPT).text
     except (ServerStartError, ReplyError) as error:
         return outcome(GROUP, name, [f"the server failed: {error}"], "")

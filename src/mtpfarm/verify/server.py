@@ -23,6 +23,7 @@ from mtpfarm.verify.client import Client, CrashError, ReplyError, loopback_sessi
 START_SECONDS = 120 if sys.platform == "darwin" else 20  # Metal compiles its shaders as it loads
 # Part 1 of the gate must not depend on the machine's GPU. Metal has no such switch.
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": ""}
+_HOMES = ("APPDATA", "LOCALAPPDATA", "USERPROFILE") if sys.platform == "win32" else ("HOME",)
 _PORTS_GIVEN: set[int] = set()
 _PORTS_LOCK = threading.Lock()
 _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
@@ -32,7 +33,7 @@ _ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """Another way to run a server: on a device, in an emulator, under a loader."""
+    """Another way to run a server: on a device, in an emulator, under a loader or Wine."""
 
     through: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
@@ -40,6 +41,17 @@ class Launch:
     variables: Mapping[str, str] = field(default_factory=dict)
     slowness: float = 1
     """Multiplies every time limit."""
+    cwd: Path | None = None
+    """Default: an empty folder."""
+
+    def plus(self, other: "Launch") -> "Launch":
+        return Launch(
+            through=(*self.through, *other.through),
+            arguments=(*self.arguments, *other.arguments),
+            variables={**self.variables, **other.variables},
+            slowness=self.slowness * other.slowness,
+            cwd=other.cwd or self.cwd,
+        )
 
 
 DIRECT = Launch()
@@ -48,23 +60,42 @@ DIRECT = Launch()
 def environment(home: Path) -> dict[str, str]:
     """The user's settings for llama.cpp, in variables or files, must not change a verdict."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_", "XDG_"))}
-    return kept | {"HOME": str(home)}
+    return kept | dict.fromkeys(_HOMES, str(home))
 
 
-def ask(program: Path, flag: str, variables: Mapping[str, str] | None = None) -> str:
+def run(
+    argv: processes.Argv, launch: Launch, *, home: Path, timeout: float
+) -> subprocess.CompletedProcess[str]:
+    """Run one of llama.cpp's programs to its end."""
+    env = environment(home) | dict(launch.variables)
+    result = processes.capture([*launch.through, *argv], timeout=timeout, cwd=home, env=env)
+    stdout, stderr = (
+        each.decode(errors="replace").replace("\r\n", "\n")
+        for each in (result.stdout, result.stderr)
+    )
+    return subprocess.CompletedProcess(argv, result.returncode, stdout, stderr)
+
+
+def ask(program: Path, flag: str, launch: Launch = DIRECT) -> str:
     """What the program prints for a flag such as `--version`."""
+    patience = START_SECONDS * launch.slowness
     try:
         with tempfile.TemporaryDirectory(prefix="mtpfarm-") as home:
-            env = environment(Path(home)) | dict(variables or {})
-            result = processes.capture([program, flag], timeout=START_SECONDS, env=env)
+            result = run([program.absolute(), flag], launch, home=Path(home), timeout=patience)
     except OSError as error:
         raise ServerStartError(f"it cannot be run: {error.strerror}") from error
     except subprocess.TimeoutExpired as error:
-        raise ServerStartError(f"{flag} gave no answer in {START_SECONDS} s") from error
-    output = (result.stdout + result.stderr).decode(errors="replace")
+        raise ServerStartError(f"{flag} gave no answer in {patience:.0f} s") from error
+    output = result.stdout + result.stderr
     if result.returncode:
         raise ServerStartError(describe_exit(result.returncode, output))
     return output
+
+
+def build_string(program: Path, launch: Launch = DIRECT) -> str:
+    if found := re.search(r"^version: .*", ask(program, "--version", launch), re.MULTILINE):
+        return found[0].strip()
+    raise ServerStartError("its --version is not that of a llama-server")
 
 
 def describe_exit(status: int, output: str) -> str:
@@ -94,7 +125,7 @@ def serving(
         env = environment(folder) | dict(launch.variables)
         with log.open("wb") as output, ExitStack() as stack:
             try:
-                started = processes.running(argv, output=output, cwd=folder, env=env)
+                started = processes.running(argv, output=output, cwd=launch.cwd or folder, env=env)
                 process = stack.enter_context(started)
             except OSError as error:
                 raise ServerStartError(f"it cannot be run: {error.strerror}") from error

@@ -1,11 +1,9 @@
 """From the path that `verify` is given to the server, and what came with it."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpfarm import files
-from mtpfarm.archive import names, packing, tarball
+from mtpfarm.archive import names, packing
 from mtpfarm.archive.manifest import MANIFEST, Manifest
 from mtpfarm.errors import ArchiveError, UsageError
 
@@ -27,16 +25,22 @@ class Unpacked:
 
 
 def is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.endswith((tarball.SUFFIX, ".tgz"))
+    return path.is_file() and path.name.lower().endswith((names.TAR, names.ZIP, ".tgz"))
+
+
+def executable(folder: Path, name: str) -> Path:
+    for_windows = folder / f"{name}.exe"
+    return for_windows if for_windows.is_file() else folder / name
 
 
 def unpack(path: Path, scratch: Path) -> Unpacked:
     if path.is_file() and not is_archive(path):
-        if zipfile.is_zipfile(path) and not files.is_elf(path.resolve()):
-            raise UsageError(f"{path.name} is a zip. Unpack it, and give the folder.")
         return Unpacked(program=path)
     folder = packing.unpack(path, scratch / "archive") if is_archive(path) else path
-    candidates = (folder / within / SERVER for within in (".", "bin", "build/bin"))
+    candidates = (
+        executable(folder / within, SERVER)
+        for within in (".", "bin", "build/bin", "build/bin/Release")
+    )
     program = next(filter(Path.is_file, candidates), None)
     if program is None:
         raise UsageError(f"{path} holds no {SERVER}.")
@@ -63,6 +67,9 @@ def unpack(path: Path, scratch: Path) -> Unpacked:
 
 def link_libraries(folder: Path, into: Path) -> None:
     """A program finds its libraries, and ggml its plugins, in the program's own folder."""
-    for library in folder.glob("lib*"):
+    for library in {*folder.glob("lib*"), *folder.glob("*.dll")}:
         (into / library.name).unlink(missing_ok=True)
-        (into / library.name).symlink_to(library)
+        if library.suffix == ".dll":  # a link needs a privilege on Windows
+            (into / library.name).hardlink_to(library)
+        else:
+            (into / library.name).symlink_to(library)

@@ -11,6 +11,8 @@ from mtpfarm.verify.canary import layouts, vocabulary, weights
 from mtpfarm.verify.canary.layouts import Layout
 from mtpfarm.verify.canary.weights import Weights
 
+NAME = "mtpfarm canary"
+
 Files = dict[str, tuple[Layout, Weights]]
 """By the server flag that takes the file."""
 Canary = Callable[[], Files]
@@ -100,6 +102,7 @@ class Aviary:
 
 def _write(path: Path, layout: Layout, tensors: Weights) -> Path:
     writer = gguf.GGUFWriter(path, layout.architecture)
+    writer.add_name(NAME)
     for key, value in layout.metadata.items():
         name = f"{layout.architecture}.{key}"
         if type(value) is int:

@@ -5,7 +5,7 @@ equal, which is exact. Elsewhere floating point differs with the batches, so the
 a cold run is statistical, and only cache reuse and drafting can fail.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -124,7 +124,9 @@ class _Comparison:
         arguments = [*model, *basic.SCRIPTS[self.name].arguments, "-lv", "5"]
         if self.name == "RAM-cache return":
             arguments += ["--cache-ram", "-1"]  # a real model's state outgrows the canary's limit
-        with serving(subject.program, arguments, patience=_PATIENCE) as server:
+        with serving(
+            subject.program, arguments, patience=_PATIENCE, launch=subject.launch
+        ) as server:
             yield replace(server, timeout=_PATIENCE, defaults={"ignore_eos": True})
 
     def __call__(self, subject: Subject) -> Outcome:
@@ -167,11 +169,17 @@ def routes_on(model: Path) -> list[Route]:
     return [Route("your model", name, _Comparison(name, model), Tier.SLOW) for name in _PLAYS]
 
 
-def require_mtp_model(model: Path) -> None:
+def metadata_of(model: Path) -> Mapping[str, gguf.ReaderField]:
     try:
-        metadata = gguf.GGUFReader(model).fields
+        return gguf.GGUFReader(model).fields
     except (OSError, ValueError, IndexError) as error:
         raise UsageError(f"{model} is not a readable GGUF file: {error}") from error
-    heads = [field for key, field in metadata.items() if key.endswith(".nextn_predict_layers")]
-    if not any(field.contents() for field in heads):
+
+
+def has_mtp_layers(metadata: Mapping[str, gguf.ReaderField]) -> bool:
+    return any(f.contents() for key, f in metadata.items() if key.endswith(".nextn_predict_layers"))
+
+
+def require_mtp_model(model: Path) -> None:
+    if not has_mtp_layers(metadata_of(model)):
         raise UsageError(f"{model} has no MTP layers. Give a model that holds its MTP head.")

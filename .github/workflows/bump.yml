@@ -1,0 +1,84 @@
+# docs/patches.md describes it. It never publishes.
+name: Bump
+
+on:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: bump
+
+jobs:
+  # It runs code that nobody here has read, so it has no token that writes.
+  try:
+    name: Try upstream's newest release
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    permissions:
+      contents: read
+    outputs:
+      tag: ${{ steps.newest.outputs.tag }}
+      tried: ${{ steps.kept.outputs.artifact-id != '' }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - id: newest
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          tag=$(gh release view --repo ggml-org/llama.cpp --json tagName --jq .tagName)
+          { echo "tag<<END"; echo "$tag"; echo END; } >> "$GITHUB_OUTPUT"
+      # A conflict or a failed gate leaves a summary too, and a commit that is a pin leaves none.
+      - env:
+          TAG: ${{ steps.newest.outputs.tag }}
+        run: |
+          invoke bump "$TAG" --executor native --summary outcome/summary.md || test -f outcome/summary.md
+          if [ -d outcome ]; then cp -r matrix.yaml patches outcome/; fi
+      - id: kept
+        uses: actions/upload-artifact@v7
+        with:
+          name: outcome
+          path: outcome
+          if-no-files-found: ignore
+
+  propose:
+    name: Open or update the pull request
+    needs: try
+    if: needs.try.outputs.tried == 'true'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write # for its branch
+      pull-requests: write # for the pull request
+    env:
+      TITLE: Follow llama.cpp to ${{ needs.try.outputs.tag }}
+      BRANCH: bump/upstream
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v8
+        with:
+          name: outcome
+          path: outcome
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          cp -r outcome/matrix.yaml outcome/patches .
+          git add matrix.yaml patches
+          git -c user.name="mtpfarm developers" -c user.email=mtpfarm@example.invalid \
+            commit --allow-empty --message "$TITLE"
+          gh auth setup-git
+          git push --force origin "HEAD:refs/heads/$BRANCH"
+          number=$(gh pr list --head "$BRANCH" --json number,isCrossRepository \
+            --jq 'map(select(.isCrossRepository | not))[0].number // empty')
+          if [ -n "$number" ]; then
+            gh pr edit "$number" --title "$TITLE" --body-file outcome/summary.md
+          else
+            gh pr create --head "$BRANCH" --title "$TITLE" --body-file outcome/summary.md
+          fi

@@ -1,0 +1,229 @@
+"""What a sweep measured, and what follows from it."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+OFF = 0
+"""As a draft length."""
+DRAFT_LENGTHS = range(OFF, 7)
+LEAST_RUNS = 2
+
+
+@dataclass(frozen=True)
+class Figure:
+    mean: float
+    spread: float | None
+    """The standard deviation of the runs. One run has none."""
+
+    @classmethod
+    def of(cls, runs: Sequence[float]) -> "Figure":
+        return cls(statistics.fmean(runs), statistics.stdev(runs) if len(runs) > 1 else None)
+
+    @property
+    def low(self) -> float:
+        return self.mean - (self.spread or 0)
+
+    @property
+    def high(self) -> float:
+        return self.mean + (self.spread or 0)
+
+    def __str__(self) -> str:
+        digits = 0 if self.mean >= 1000 else 1
+        spread = "" if self.spread is None else f" ± {self.spread:.{digits}f}"
+        return f"{self.mean:.{digits}f}{spread}"
+
+
+def shortest_unbeaten(speeds: Mapping[int, Figure]) -> int:
+    """One length beats another if their spreads do not overlap."""
+    bar = max(figure.low for figure in speeds.values())
+    return min(length for length, figure in speeds.items() if figure.high >= bar)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One request."""
+
+    prompt: str
+    prompt_tokens: int
+    prompt_seconds: float
+    generated: int
+    generation_seconds: float
+    drafted: int
+    accepted: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    draft_length: int
+    generation: Figure
+    """In tokens a second, as is `prompt`."""
+    prompt: Figure
+    generation_to_off: float | None
+    prompt_to_off: float | None
+    acceptance: float | None
+    generation_by_prompt: dict[str, float]
+    runs: list[list[Sample]]
+
+    @property
+    def label(self) -> str:
+        return label(self.draft_length)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        ratios = (self.generation_to_off, self.prompt_to_off)
+        generation, prompt = ("" if ratio is None else f"{ratio:.2f}" for ratio in ratios)
+        accepted = "" if self.acceptance is None else f"{self.acceptance:.0%}"
+        return self.label, str(self.generation), generation, str(self.prompt), prompt, accepted
+
+
+SETTING_COLUMNS = (
+    "draft",
+    "generation, tokens/s",
+    "to off",
+    "prompt, tokens/s",
+    "to off",
+    "accepted",
+)
+COMPARISON_COLUMNS = ("draft", "generation", "prompt")
+BRANCH_COLUMNS = ("draft", "prompt tokens", "first token, cold", "on a branch", "cached tokens")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    """The time to the first token of a long prompt, and of a second one that leaves its end."""
+
+    draft_length: int
+    prompt_tokens: int
+    cold_seconds: float
+    seconds: float
+    cached_tokens: int
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        times = (f"{self.cold_seconds:.3f} s", f"{self.seconds:.3f} s")
+        return label(self.draft_length), str(self.prompt_tokens), *times, str(self.cached_tokens)
+
+
+def label(draft_length: int) -> str:
+    return str(draft_length or "off")
+
+
+def _generation(samples: Sequence[Sample]) -> float:
+    return sum(s.generated for s in samples) / sum(s.generation_seconds for s in samples)
+
+
+def _prompt(samples: Sequence[Sample]) -> float:
+    return sum(s.prompt_tokens for s in samples) / sum(s.prompt_seconds for s in samples)
+
+
+@dataclass(kw_only=True)
+class Build:
+    path: str
+    version: str
+    runs: dict[int, list[list[Sample]]] = field(default_factory=dict)
+    """By draft length. A run has one sample for each prompt."""
+    branches: list[Branch] = field(default_factory=list)
+
+    @property
+    def settings(self) -> list[Setting]:
+        generation, prompt = (
+            {length: Figure.of([speed(run) for run in runs]) for length, runs in self.runs.items()}
+            for speed in (_generation, _prompt)
+        )
+        settings = []
+        for length, runs in sorted(self.runs.items()):
+            samples = [sample for run in runs for sample in run]
+            drafted = sum(sample.drafted for sample in samples)
+            generation_to_off, prompt_to_off = (
+                speeds[length].mean / speeds[OFF].mean if OFF in speeds else None
+                for speeds in (generation, prompt)
+            )
+            setting = Setting(
+                draft_length=length,
+                generation=generation[length],
+                prompt=prompt[length],
+                generation_to_off=generation_to_off,
+                prompt_to_off=prompt_to_off,
+                acceptance=sum(s.accepted for s in samples) / drafted if drafted else None,
+                generation_by_prompt={
+                    each[0].prompt: _generation(each) for each in zip(*runs, strict=True)
+                },
+                runs=runs,
+            )
+            settings.append(setting)
+        return settings
+
+    @property
+    def recommended(self) -> int | None:
+        """None until every setting has a spread."""
+        if any(len(self.runs.get(length, ())) < LEAST_RUNS for length in DRAFT_LENGTHS):
+            return None
+        return shortest_unbeaten({each.draft_length: each.generation for each in self.settings})
+
+    @property
+    def advice(self) -> str:
+        if (length := self.recommended) is None:
+            return "There are too few runs to recommend a setting."
+        if length == OFF:
+            return "Leave MTP off: no draft length is faster by more than the runs' spread."
+        chosen = self.settings[length]
+        return (
+            f"Use draft length {length}: it generates at {chosen.generation_to_off:.2f} times the "
+            f"speed of MTP off, and reads prompts at {chosen.prompt_to_off:.2f} times."
+        )
+
+
+@dataclass(kw_only=True)
+class Results:
+    model: str
+    is_canary: bool
+    machine: str
+    server_args: list[str]
+    builds: list[Build] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    complete: bool = False
+    command: list[str] | None = None
+    """Starts the first build's server as recommended."""
+
+    def advice(self, build: Build) -> str:
+        if self.is_canary and build.recommended is not None:
+            return f"For the canary alone, the best setting is {label(build.recommended)}."
+        return build.advice
+
+    @property
+    def comparison(self) -> dict[int, tuple[float, float]]:
+        """The first build's generation and prompt speed, to the second's, by draft length."""
+        if len(self.builds) < 2:
+            return {}
+        ours, theirs = ({s.draft_length: s for s in build.settings} for build in self.builds)
+        return {
+            length: (
+                own.generation.mean / other.generation.mean,
+                own.prompt.mean / other.prompt.mean,
+            )
+            for length, own in ours.items()
+            if (other := theirs.get(length))
+        }
+
+    @property
+    def comparison_cells(self) -> list[tuple[str, ...]]:
+        return [(label(n), *(f"{r:.2f}" for r in ratios)) for n, ratios in self.comparison.items()]
+
+    def as_json(self) -> dict[str, object]:
+        builds = [
+            {
+                "path": build.path,
+                "version": build.version,
+                "recommended": build.recommended,
+                "advice": self.advice(build),
+                "settings": [asdict(setting) for setting in build.settings],
+                "branches": [asdict(branch) for branch in build.branches],
+            }
+            for build in self.builds
+        ]
+        comparison = [
+            {"draft_length": length, "generation": generation, "prompt": prompt}
+            for length, (generation, prompt) in self.comparison.items()
+        ]
+        return {"schema": 1, **asdict(self), "builds": builds, "comparison": comparison}

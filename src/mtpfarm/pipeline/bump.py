@@ -1,0 +1,160 @@
+"""Try the nearest series on a new upstream commit, and pin that commit if the fix holds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mtpfarm import files, locations
+from mtpfarm.archive.report import Report, Status
+from mtpfarm.compile import package
+from mtpfarm.compile.plan import make_plan
+from mtpfarm.compile.runner import Runner
+from mtpfarm.errors import CheckFailedError, FarmError, PatchError, StepError, UsageError
+from mtpfarm.matrix import editing
+from mtpfarm.matrix.model import Pin, Series
+from mtpfarm.matrix.project import Project
+from mtpfarm.pipeline import new_pin
+from mtpfarm.pipeline.farm import Farm
+from mtpfarm.source import series
+from mtpfarm.source.carry import Carried, Fate, Move
+from mtpfarm.source.series import Patch
+from mtpfarm.source.worktree import WorkTree, bumped_commit
+from mtpfarm.verify import gate
+from mtpfarm.verify.routes.catalogue import BASIC_GROUP
+from mtpfarm.verify.routes.route import Tier
+
+_TIERS = (Tier.BASIC, Tier.HARDER)
+
+
+@dataclass(kw_only=True)
+class Bump:
+    """Filled in as far as it got."""
+
+    name: str
+    pin: Pin
+    near_name: str
+    near: Pin
+    carried: list[Carried] = field(default_factory=list)
+    stock: Report | None = None
+    fixed: Report | None = None
+    failure: FarmError | None = None
+    work_tree: Path | None = None
+    """Left for the maintainer."""
+    written: bool = False
+
+    @property
+    def stock_fails(self) -> tuple[str, ...]:
+        failures = self.stock.failures if self.stock else []
+        return tuple(check.name for check in failures if check.group == BASIC_GROUP)
+
+
+def resolve(farm: Farm, typed: str) -> tuple[str, str | None]:
+    """The commit, and the pin that has it already."""
+    pins = farm.project.matrix.pins
+    farm.hold_cache()
+    commit = farm.store.resolve(typed, farm.project.matrix.upstream)
+    return commit, next((name for name, pin in pins.items() if pin.commit == commit), None)
+
+
+def bump(
+    farm: Farm,
+    runner: Runner,
+    typed: str,
+    commit: str,
+    *,
+    name: str | None = None,
+    near: str | None = None,
+    dry_run: bool = False,
+) -> Bump:
+    project, home = farm.project, farm.project.path.parent
+    if not dry_run:
+        locations.require_own(project.path)
+    farm.store.fetch_commit(commit, project.matrix.upstream)
+    near = project.pin_name(near) if near else new_pin.nearest(farm, commit)
+    old = project.matrix.pins[near]
+    farm.fetch(old)
+    version = new_pin.version_of(farm.store, commit, old.version)
+    begun = (path.name for path in sorted(home.glob("work/*")) if bumped_commit(path) == commit)
+    name = new_pin.name_for(project, name or next(begun, None), typed, commit, version)
+    pin = new_pin.first_draft(old, name, typed, commit, version)
+    result = Bump(name=name, pin=pin, near_name=near, near=old)
+
+    path, folder = home / "work" / name, home / "patches" / name
+    move = Move(farm.store, farm.series_folder(old), old.commit, commit)
+    resumed = bumped_commit(path) == commit
+    if resumed:
+        farm.reporter.note(f"the series comes from {path}")
+        patches = WorkTree(path, farm.store, commit, folder).patches()
+        result.carried = [Carried(each.name, Fate.APPLIES, "as edited") for each in patches]
+    else:
+        for taken in (path, folder):
+            if taken.exists():
+                raise UsageError(f"{taken} exists. Move it away, or give another --name.")
+        scratch = farm.cache_folder / "work" / f"bump-{commit[:24]}"
+        with files.locked(scratch, "bump", farm.reporter), farm.reporter.step(f"carry {near}"):
+            result.carried, patches = move.try_out(scratch)
+
+    try:
+        _prove(farm, runner, result, patches)
+    except (PatchError, StepError, CheckFailedError) as failure:
+        result.failure = failure
+        if not dry_run:
+            if not resumed:
+                move.leave(path, folder)
+            result.work_tree = path
+        return result
+    if not dry_run:
+        _write(farm, result, patches, folder)
+        if resumed:
+            WorkTree(path, farm.store, commit, folder).mark_saved()
+    return result
+
+
+def _prove(farm: Farm, runner: Runner, result: Bump, patches: list[Patch]) -> None:
+    if conflicts := [each for each in result.carried if each.fate is Fate.CONFLICTS]:
+        raise PatchError(f"{len(conflicts)} of {len(result.carried)} patches conflict.")
+    commit = result.pin.commit
+    tree = series.apply(farm.store, commit, patches)
+    result.pin = new_pin.fitted(farm, result.pin, tree)
+    pins = {result.name: result.pin}
+    project = replace(farm.project, matrix=farm.project.matrix.model_copy(update={"pins": pins}))
+
+    def gated(tree: str, applied: list[Patch], *, stock: bool) -> Report:
+        farm.reporter.note(f"{'stock' if stock else 'fixed'} {commit[:12]}")
+        target = project.target(pin=result.name, minimal=True, stock=stock)
+        plan = make_plan(project, target, farm.store, tree, applied)
+        return gate.verify(package.archive(plan, runner), farm.reporter, tiers=_TIERS)
+
+    result.stock = gated(series.apply(farm.store, commit, []), [], stock=True)
+    result.fixed = gated(tree, patches, stock=False)
+    if not result.fixed.passed:
+        first = result.fixed.failures[0]
+        raise CheckFailedError(f"The fixed build fails {first.title}: {first.detail}.")
+    limited = {c.title for c in result.fixed.checks if c.status is Status.KNOWN_LIMIT}
+    limits = {title: why for title, why in result.pin.known_limits.items() if title in limited}
+    changes = {"stock_fails": result.stock_fails, "known_limits": limits}
+    result.pin = result.pin.model_copy(update=changes)
+
+
+def _write(farm: Farm, result: Bump, patches: list[Patch], folder: Path) -> None:
+    """The matrix comes last, so that it never names a series that is not there."""
+    project, commit = farm.project, result.pin.commit
+    rows = {
+        "pins": result.pin,
+        "series": Series(
+            folder=f"patches/{result.name}", mutants=project.series(result.near).mutants
+        ),
+    }
+    content = project.path.read_bytes()
+    for section, row in rows.items():
+        value = row.model_dump(mode="json", exclude_defaults=True)
+        content = editing.with_entry(content, section, result.name, value)
+    combined = series.combine(farm.store, commit, series.apply(farm.store, commit, patches))
+    with files.replacing(project.path) as partial:
+        partial.write_bytes(content)
+        Project.load(partial)
+        for stale in folder.glob("*.patch"):  # an earlier `patches.save` of the same work tree
+            stale.unlink()
+        for patch in patches:
+            files.write(folder / patch.name, patch.content)
+        files.write(series.combined_file(folder), combined)
+    result.written = True

@@ -1,0 +1,76 @@
+"""Read a PE file. Windows ignores case in a library's name, so those come in lower case."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import iced_x86
+import lief
+
+from mtpfarm.verify.binary import Binary, DamagedError
+
+_GNU_LINKER = 2  # its major version. Microsoft's and LLVM's give 14
+_MNEMONIC = iced_x86.Mnemonic
+_ALIGNED_MOVES = frozenset(
+    (
+        _MNEMONIC.VMOVAPS,
+        _MNEMONIC.VMOVAPD,
+        _MNEMONIC.VMOVDQA,
+        _MNEMONIC.VMOVDQA32,
+        _MNEMONIC.VMOVDQA64,
+    )
+)
+_STACK = (iced_x86.Register.RSP, iced_x86.Register.RBP)
+_STACK_ALIGNMENT = 16
+
+lief.logging.disable()
+
+
+def read(path: Path) -> Binary:
+    """A symbol is `library!name`, since an import looks in its own library alone."""
+    file, own = _parse(path), path.name.lower()
+    needed: list[str] = []
+    imports: dict[str, str | None] = {}
+    libraries: list[lief.PE.Import | lief.PE.DelayImport] = [*file.imports, *file.delay_imports]
+    for library in libraries:
+        needed.append(name := str(library.name).lower())
+        for entry in library.entries:
+            imports[f"{name}!{entry.ordinal if entry.is_ordinal else str(entry.name)}"] = name
+    offered = table.entries if (table := file.get_export()) else ()
+    return Binary(
+        needed=tuple(dict.fromkeys(needed)),
+        search_path=(".",),  # Windows looks beside the program first
+        own_folder=".",
+        imports=imports,
+        exports=frozenset(
+            f"{own}!{key}" for entry in offered for key in (str(entry.name), entry.ordinal)
+        ),
+    )
+
+
+def section(path: Path, name: str) -> bytes:
+    """PE keeps eight characters of a section's name."""
+    return b"".join(bytes(each.content) for each in _parse(path).sections if each.name == name[:8])
+
+
+def aligned_stack_moves(path: Path) -> Iterator[str]:
+    """In code from MinGW, whose GCC cannot give the stack the alignment that these need."""
+    file = _parse(path)
+    if file.optional_header.major_linker_version != _GNU_LINKER:
+        return
+    for each in file.sections:
+        if each.has_characteristic(lief.PE.Section.CHARACTERISTICS.MEM_EXECUTE):
+            for instruction in iced_x86.Decoder(64, bytes(each.content), ip=each.virtual_address):
+                if (
+                    instruction.mnemonic in _ALIGNED_MOVES
+                    and instruction.memory_base in _STACK
+                    and iced_x86.MemorySizeExt.size(instruction.memory_size) > _STACK_ALIGNMENT
+                ):
+                    yield f"`{instruction}` at {instruction.ip:#x}"
+
+
+def _parse(path: Path) -> lief.PE.Binary:
+    file = lief.PE.parse(path)
+    size = path.stat().st_size
+    if file is None or not 0 < max((s.offset + s.size for s in file.sections), default=0) <= size:
+        raise DamagedError("PE")
+    return file
