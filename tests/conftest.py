@@ -1,6 +1,7 @@
 import os
 import secrets
 import subprocess
+import sys
 
 import docker
 import pytest
@@ -46,6 +47,12 @@ os.environ |= {
 }
 # Real builds use the user's cache, so that what `build` compiled is not compiled again.
 REAL_CACHE = locations.cache()
+
+
+def pytest_runtest_setup(item):
+    for marker, fits in (("posix", os.name == "posix"), ("linux", sys.platform == "linux")):
+        if item.get_closest_marker(marker) and not fits:
+            pytest.skip(f"it needs {marker}")
 
 
 @pytest.fixture(autouse=True)

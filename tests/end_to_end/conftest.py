@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from mtpfarm.archive import names, packing
+from mtpfarm.compile import locks
+from mtpfarm.compile.solve import solve
+from mtpfarm.matrix.project import host_platform
 from tests.support.command import mtpfarm
 
 
@@ -40,3 +43,13 @@ def build_llama(tmp_path_factory):
         return done[flags]
 
     return build
+
+
+@pytest.fixture(scope="session")
+def third_party(real_farm):
+    """conda-forge's build 9222."""
+    locked = solve(("llama.cpp ==9222 cpu*",), host_platform(), real_farm.cache_folder)
+    environment = locks.environment("llama-9222", host_platform(), locked.packages)
+    executor = real_farm.runner("native").executor
+    executor.prepare(environment)
+    return executor.prefix(environment) / "bin/llama-server"

@@ -5,10 +5,7 @@ import json
 import pytest
 
 from mtpfarm import locations
-from mtpfarm.compile import locks
-from mtpfarm.compile.solve import solve
 from mtpfarm.files import sha256_of
-from mtpfarm.matrix.project import host_platform
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes import catalogue
 from mtpfarm.verify.routes.route import Subject
@@ -116,11 +113,6 @@ def test_the_short_routes_of_a_software_device_still_tell_stock_from_fixed(fixed
         assert [check.title for check in checks if check.faults] == due
 
 
-def test_conda_forges_build_9222_fails_its_six(real_farm):
-    platform = host_platform()
-    locked = solve(("llama.cpp ==9222 cpu*",), platform, real_farm.cache_folder)
-    environment = locks.environment("llama-9222", platform, locked.packages)
-    executor = real_farm.runner("native").executor
-    executor.prepare(environment)
-    code, report = verify(executor.prefix(environment) / "bin/llama-server")
+def test_conda_forges_build_9222_fails_its_six(third_party):
+    code, report = verify(third_party)
     assert (code, report["verdict"], titles(report, "failed")) == (1, "has the bug", STOCK_0_5)

@@ -19,6 +19,7 @@ def site(maintainer, folder):
     maintainer.publish(str(folder))
     maintainer.add_required(revision=2)
     maintainer.add("cuda-12.4")
+    maintainer.add("win-cpu")
     maintainer.publish(str(folder))
     maintainer.publisher(str(folder)).yank(withdrawn, MARKUP)
     paths = (path for path in folder.rglob("*") if path.is_file())
@@ -47,6 +48,7 @@ def test_it_tells_each_machine_its_file_and_fits_the_screen(site, maintainer, fo
             "cudart-llama",
         ):
             assert fact in cuda
+        assert "run under Wine" in page.locator("article", has_text="Windows").inner_text()
         assert page.get_by_text(f"Withdrawn: {MARKUP}").is_visible()
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width

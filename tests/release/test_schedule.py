@@ -25,6 +25,24 @@ def test_shared_steps_are_built_once_and_no_job_waits_for_an_absent_runner(maint
     )
 
 
+def test_windows_is_cross_compiled_on_one_core_except_for_cuda(maintainer):
+    jobs = plan(maintainer, "--gpu-runners", "gpu-windows-vulkan")
+    shared, archives = (
+        [job for job in jobs[kind] if job["platform"] == "win-x64"]
+        for kind in ("shared", "archives")
+    )
+    assert [(job["step"], job["runner"]) for job in shared] == [
+        ("core", "ubuntu-24.04"),
+        ("plugin-mingw-cpu", "ubuntu-24.04"),
+    ]
+    assert [(job["runner"], job["wine"], job["software_device"]) for job in archives] == [
+        ("ubuntu-24.04", True, False),
+        ("ubuntu-24.04", True, False),
+        ("windows-2022", False, False),
+    ]
+    assert [job["id"] for job in jobs["devices"]] == ["win-vulkan-win-x64"]
+
+
 def test_each_gpu_runner_gets_the_archives_that_name_it(maintainer):
     devices = plan(maintainer, "--gpu-runners", "gpu-nvidia, other")["devices"]
     assert [job["id"] for job in devices] == ["cuda-12.4-linux-x64", "cuda-13-linux-x64"]

@@ -2,12 +2,13 @@
 
 import tempfile
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from mtpfarm import files, locations
-from mtpfarm.archive import names, tarball
+from mtpfarm.archive import names, packing, tarball
 from mtpfarm.archive.manifest import MANIFEST, Companion, list_files
 from mtpfarm.archive.report import Device, Level, Report, Verdict, outcome
 from mtpfarm.compile import describe
@@ -44,7 +45,8 @@ class Maintainer:
         self.project = Project.load(self.folder / "matrix.yaml")
 
     def target(self, variant="cpu", pin=None):
-        platform = "macos-arm64" if variant == "metal" else "linux-x64"
+        platforms = self.project.matrix.variants[variant].platforms
+        platform = "linux-x64" if "linux-x64" in platforms else next(iter(platforms))
         return self.project.target(variant, pin, on=platform)
 
     def add(self, variant, pin=None, *, content=b"server", report=None, **manifest_changes):
@@ -62,12 +64,13 @@ class Maintainer:
             changes = {"files": list_files(folder), "patches": {"0001-fix.patch": "0" * 64}}
             if row := target.runtime.companion:
                 for library in row.libraries:
-                    files.write(runtime / library, library.encode())
-                tarball.pack(runtime, "runtime", names.companion_beside(path, row.prefix))
+                    files.write(runtime / Path(library).name, library.encode())
+                packing.pack(runtime, "runtime", names.companion_beside(path, row.prefix))
                 changes["companion"] = Companion(prefix=row.prefix, files=list_files(runtime))
             manifest = describe.manifest(plan, {}).model_copy(update=changes | manifest_changes)
             manifest.write(folder / MANIFEST)
-            tarball.pack(folder, target.folder_name, path, effort=0)
+            pack = packing.pack if names.is_zip(path) else partial(tarball.pack, effort=0)
+            pack(folder, target.folder_name, path)
         fields = {
             "subject": path.name,
             "sha256": files.sha256_of(path),
@@ -80,6 +83,8 @@ class Maintainer:
             "level": Level.AUDITED if target.gpu else Level.HARDWARE,
             "device": None if target.gpu else Device(name="A processor", driver="Linux"),
         }
+        if target.built_on != target.platform:
+            fields |= {"level": Level.WINE, "device": Device(name="wine-8.0", driver="Linux")}
         Report(**fields | (report or {})).write(names.report_beside(path))
         return path
 

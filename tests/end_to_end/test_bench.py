@@ -1,0 +1,74 @@
+"""`bench` on real servers, with the canary."""
+
+import json
+import signal
+
+import pytest
+
+from mtpfarm.archive import packing
+from mtpfarm.verify.canary import models
+from tests.support.browser import browser_page
+from tests.support.command import mtpfarm, start_mtpfarm, wait_for
+
+pytestmark = pytest.mark.real
+
+SHORT = ("--runs", "2", "--tokens", "16", "--prompt", "letters.txt")
+
+
+@pytest.fixture
+def archive(build_llama, tmp_path):
+    (tmp_path / "letters.txt").write_text("abcdefghij")
+    return build_llama("--minimal").archive
+
+
+def test_two_builds_are_compared_on_a_page_that_stands_alone(archive, third_party, tmp_path):
+    flags = ("--model", "canary", "--against", third_party, "--long-prompt", "600", "--json")
+    result = mtpfarm("bench", archive, *flags, *SHORT, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    found = json.loads(result.stdout)
+    ours, theirs = found["builds"]
+    assert ("mtp-fixed" in ours["version"], "9222" in theirs["version"]) == (True, True)
+    assert [each["acceptance"] for each in ours["settings"]] == [None, *[1] * 6]
+    drafted = [each["runs"][0][0]["drafted"] for each in ours["settings"]]
+    assert drafted[0] < drafted[1] < drafted[6]
+    assert [branch["cached_tokens"] for branch in ours["branches"]] == [596, 596]
+    assert (len(found["comparison"]), found["complete"]) == (7, True)
+    assert "say nothing of real models" in found["notes"][0]
+
+    with browser_page(viewport={"width": 360, "height": 800}) as page:
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto((tmp_path / "bench.html").as_uri())
+        assert (page.locator("svg rect").count(), len(requested)) == (28, 1)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_head_in_its_own_file_is_found_from_the_current_folder(archive, tmp_path):
+    parts = models.Aviary(tmp_path).files(models.separate_head)
+    flags = ("--model", parts["-m"].name, f"--server-args=-md {parts['-md'].name}")
+    result = mtpfarm("bench", archive, *flags, *SHORT, "--long-prompt", "0", cwd=tmp_path)
+    assert (result.returncode, result.stdout.count("100%")) == (0, 6), result.stderr
+    assert f"llama-server -m {parts['-m'].name}" in result.stdout.splitlines()[-1]
+
+
+def test_a_context_that_no_memory_holds_is_named(archive, tmp_path):
+    limited = tmp_path / "llama-server"
+    program = packing.unpack(archive, tmp_path / "unpacked") / "llama-server"
+    limited.write_text(f'#!/bin/sh\nulimit -v 4000000\nexec "{program}" "$@"\n')
+    limited.chmod(0o755)
+    flags = ("--model", "canary", "--server-args=-c 100000000 --fit off")
+    result = mtpfarm("bench", limited, *flags, cwd=tmp_path)
+    assert (result.returncode, "too large for memory" in result.stderr) == (11, True), result.stderr
+
+
+def test_ctrl_c_keeps_the_results_so_far(archive, tmp_path):
+    counting, starts = tmp_path / "llama-server", tmp_path / "starts"
+    program = packing.unpack(archive, tmp_path / "unpacked") / "llama-server"
+    counting.write_text(f'#!/bin/sh\necho "$@" >> "{starts}"\nexec "{program}" "$@"\n')
+    counting.chmod(0o755)
+    process = start_mtpfarm("bench", counting, "--model", "canary", "--runs", "100", cwd=tmp_path)
+    wait_for(lambda: starts.exists() and "n-max 2" in starts.read_text())
+    process.send_signal(signal.SIGINT)
+    output, _ = process.communicate()
+    assert (process.returncode, "\n  1 " in output, "too few runs" in output) == (130, True, True)
+    assert "cut short" in (tmp_path / "bench.html").read_text()
