@@ -58,6 +58,7 @@ jobs:
     env:
       TITLE: Follow llama.cpp to ${{ needs.try.outputs.tag }}
       BRANCH: bump/upstream
+      BOT: mtpfarm bump
     steps:
       - uses: actions/checkout@v6
         with:
@@ -71,10 +72,17 @@ jobs:
         run: |
           cp -r outcome/matrix.yaml outcome/patches .
           git add matrix.yaml patches
-          git -c user.name="mtpfarm developers" -c user.email=mtpfarm@example.invalid \
+          git -c user.name="$BOT" -c user.email=mtpfarm@example.invalid \
             commit --allow-empty --message "$TITLE"
           gh auth setup-git
-          git push --force origin "HEAD:refs/heads/$BRANCH"
+          # A branch that someone has worked on keeps their commits.
+          last=""
+          if git fetch origin "$BRANCH"; then last=$(git rev-parse FETCH_HEAD); fi
+          if [ -z "$last" ] || [ "$(git log -1 --format=%cn "$last")" = "$BOT" ]; then
+            git push --force-with-lease="$BRANCH:$last" origin "HEAD:refs/heads/$BRANCH"
+          else
+            printf '\nThe branch has commits of yours, so it was left as it is.\n' >> outcome/summary.md
+          fi
           number=$(gh pr list --head "$BRANCH" --json number,isCrossRepository \
             --jq 'map(select(.isCrossRepository | not))[0].number // empty')
           if [ -n "$number" ]; then

@@ -70,7 +70,7 @@ def test_an_optional_archive_ships_only_if_it_passed(maintainer, folder):
     [release] = maintainer.index(str(folder)).releases
     assert [archive.variant for archive in release.archives] == ["cpu", "vulkan", "cuda-12.4"]
     absent = (folder / tag / "RELEASE-NOTES.md").read_text().partition("## Absent")[2]
-    assert ("rocm on linux-x64" in absent, "metal" in absent, "cuda" in absent) == (
+    assert ("rocm on linux-x64" in absent, "metal" in absent, "- cuda" in absent) == (
         True,
         True,
         False,

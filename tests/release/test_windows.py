@@ -60,7 +60,9 @@ def test_a_switch_keeps_the_previous_install_and_makes_no_link(
     prefix = tmp_path / "prefix"
     for revision in (2, 3, 4):
         publish(revision)
-        maintainer.install(str(folder), prefix, WINDOWS)
+        current = maintainer.install(str(folder), prefix, WINDOWS)
+        (current / f"mine-{revision}.gguf").touch()
+    assert len(list(current.glob("mine-*"))) == 3
     kept = [path.read_text() for path in prefix.glob("versions/*/llama-server")]
     assert (server(prefix), kept) == ("win-cpu 4", ["win-cpu 3"])
     assert not any(path.is_symlink() for path in prefix.rglob("*"))

@@ -12,7 +12,7 @@ MAX_BYTES = 16 * 2**20
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
 
 
 class Document(Record):

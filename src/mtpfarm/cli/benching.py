@@ -99,7 +99,7 @@ def _print(results: "Results", command: str | None) -> None:
     from mtpfarm.pipeline.bench.results import BRANCH_COLUMNS, COMPARISON_COLUMNS, SETTING_COLUMNS
 
     for build in results.builds:
-        print(f"{build.path}\n{build.version}")
+        print(f"{build.path}\n{build.about}")
         print_table([SETTING_COLUMNS, *(setting.cells for setting in build.settings)], "  ")
         if build.branches:
             print()

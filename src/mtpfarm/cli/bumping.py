@@ -69,10 +69,13 @@ def _account(result: "Bump") -> Iterator[str | Table]:
     yield [("patch", "outcome", ""), *((c.patch, c.fate, c.detail) for c in result.carried)]
     if result.stock and result.fixed:
         yield [("route", f"stock {result.near_name}", "stock", "fixed"), *_routes(result)]
-        if (before := result.near.stock_fails) is not None:
+        before, now = result.near.stock_fails, result.stock_fails
+        if now is None:
+            yield f"Stock {result.stock.verdict}, so nothing is known of its routes."
+        elif before is not None:
             for what, routes in (
-                ("has fixed", [name for name in before if name not in result.stock_fails]),
-                ("has newly broken", [name for name in result.stock_fails if name not in before]),
+                ("has fixed", [name for name in before if name not in now]),
+                ("has newly broken", [name for name in now if name not in before]),
             ):
                 yield f"Upstream {what}: {', '.join(routes) or 'no basic route'}."
         if result.stock.passed:

@@ -29,7 +29,7 @@ def edit(_: Context, pin: str | None = None, matrix: str | None = None) -> None:
     from mtpfarm.pipeline import patches
 
     farm = open_farm(matrix)
-    if begun := patches.left_by_bump(farm, pin):
+    if begun := patches.unpinned_work_tree(farm, pin):
         print(f"{begun.status()}\n\nEdit and commit in {begun.path}, then run `bump` again.")
         return
     name = farm.project.pin_name(pin)
@@ -44,7 +44,9 @@ def save(_: Context, pin: str | None = None, matrix: str | None = None) -> None:
     from mtpfarm.pipeline import patches
 
     farm = open_farm(matrix)
-    tree = patches.left_by_bump(farm, pin) or patches.work_tree(farm, farm.project.pin_name(pin))
+    tree = patches.unpinned_work_tree(farm, pin) or patches.work_tree(
+        farm, farm.project.pin_name(pin)
+    )
     _print_changes(tree.save())
 
 

@@ -70,7 +70,8 @@ class Runner:
             for step in missing:
                 _require_room(step, shutil.disk_usage(self.cache.root).free, str(self.cache.root))
                 self._prepare(step.environment)
-            schedule.run_side_by_side(missing, self._run, min(self.jobs, schedule.STEPS_AT_ONCE))
+            at_once = schedule.steps_at_once(self.executor.capacity(), self.jobs)
+            schedule.run_side_by_side(missing, self._run, at_once)
         return {step.name: self._entries[step.key] for step in steps}
 
     @contextmanager

@@ -8,12 +8,17 @@ from mtpfarm.events import Halt
 from mtpfarm.executors.base import Capacity
 
 MEMORY_PER_JOB = 2 * 2**30
-# One step compiles, while another downloads, configures or builds the web UI on a single core.
-STEPS_AT_ONCE = 2
+_MEMORY_OF_THE_WEB_UI = 4 * 2**30
 
 
 def jobs_for(capacity: Capacity) -> int:
     return max(1, min(capacity.cores, round(capacity.memory / MEMORY_PER_JOB)))
+
+
+def steps_at_once(capacity: Capacity, jobs: int) -> int:
+    """One compiles, while another downloads, configures or builds the web UI on a single core."""
+    has_room = capacity.memory >= jobs * MEMORY_PER_JOB + _MEMORY_OF_THE_WEB_UI
+    return 2 if jobs > 1 and has_room else 1
 
 
 def with_needs(steps: Sequence[Step]) -> list[Step]:
@@ -43,7 +48,8 @@ def run_side_by_side(
                 for step in ready[: at_once - len(running)]:
                     pending.remove(step)
                     running[pool.submit(run, step, halt)] = step
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                # A wait with no limit misses Ctrl-C on Windows, and a signal that another thread got.
+                for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     del running[future]
                     future.result()
         finally:

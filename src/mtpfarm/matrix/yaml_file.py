@@ -45,9 +45,11 @@ class YamlFile:
             raise UsageError(f"{path} is larger than {MAX_BYTES // 2**10} KiB.")
         try:
             self._refuse_deep_nesting(content)
-            root = yaml.compose(content, yaml.BaseLoader)
+            root = yaml.compose(content, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
+            if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has a limit too
+                raise self._too_deep(line) from error
             since = (
                 f" ({error.context} on line {error.context_mark.line + 1})"
                 if error.context_mark
@@ -78,12 +80,15 @@ class YamlFile:
 
     def _refuse_deep_nesting(self, content: bytes) -> None:
         depth = 0
-        for event in yaml.parse(content, yaml.BaseLoader):
+        for event in yaml.parse(content, yaml.CBaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 line = event.start_mark.line + 1 if event.start_mark else 1
-                raise UsageError(f"{self.path}:{line}: nested deeper than {MAX_DEPTH} levels.")
+                raise self._too_deep(line)
+
+    def _too_deep(self, line: int) -> UsageError:
+        return UsageError(f"{self.path}:{line}: nested deeper than {MAX_DEPTH} levels.")
 
     def _plain(self, node: yaml.Node, location: Location) -> object:
         self._lines.setdefault(location, node.start_mark.line + 1)

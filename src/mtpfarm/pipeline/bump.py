@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mtpfarm import files, locations
-from mtpfarm.archive.report import Report, Status
+from mtpfarm.archive.report import Report, Status, Verdict
 from mtpfarm.compile import package
 from mtpfarm.compile.plan import make_plan
 from mtpfarm.compile.runner import Runner
@@ -17,7 +17,7 @@ from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
 from mtpfarm.source.carry import Carried, Fate, Move
 from mtpfarm.source.series import Patch
-from mtpfarm.source.worktree import WorkTree, bumped_commit
+from mtpfarm.source.worktree import WorkTree, left_by_bump
 from mtpfarm.verify import gate
 from mtpfarm.verify.routes.catalogue import BASIC_GROUP
 from mtpfarm.verify.routes.route import Tier
@@ -42,9 +42,11 @@ class Bump:
     written: bool = False
 
     @property
-    def stock_fails(self) -> tuple[str, ...]:
-        failures = self.stock.failures if self.stock else []
-        return tuple(check.name for check in failures if check.group == BASIC_GROUP)
+    def stock_fails(self) -> tuple[str, ...] | None:
+        """None unless stock's routes could be judged."""
+        if self.stock is None or self.stock.verdict in (Verdict.DOES_NOT_START, Verdict.NO_MTP):
+            return None
+        return tuple(check.name for check in self.stock.failures if check.group == BASIC_GROUP)
 
 
 def resolve(farm: Farm, typed: str) -> tuple[str, str | None]:
@@ -69,21 +71,27 @@ def bump(
     if not dry_run:
         locations.require_own(project.path)
     farm.store.fetch_commit(commit, project.matrix.upstream)
+    begun = {
+        path.name: left.near
+        for path in sorted(home.glob("work/*"))
+        if (left := left_by_bump(path)) and left.commit == commit
+    }
+    name = name or next(iter(begun), None)
+    near = begun.get(name or "", near)
     near = project.pin_name(near) if near else new_pin.nearest(farm, commit)
     old = project.matrix.pins[near]
     farm.fetch(old)
     version = new_pin.version_of(farm.store, commit, old.version)
-    begun = (path.name for path in sorted(home.glob("work/*")) if bumped_commit(path) == commit)
-    name = new_pin.name_for(project, name or next(begun, None), typed, commit, version)
+    name = new_pin.name_for(project, name, typed, commit, version)
     pin = new_pin.first_draft(old, name, typed, commit, version)
     result = Bump(name=name, pin=pin, near_name=near, near=old)
 
     path, folder = home / "work" / name, home / "patches" / name
     move = Move(farm.store, farm.series_folder(old), old.commit, commit)
-    resumed = bumped_commit(path) == commit
+    resumed = name in begun
     if resumed:
         farm.reporter.note(f"the series comes from {path}")
-        patches = WorkTree(path, farm.store, commit, folder).patches()
+        patches = WorkTree(path, farm.store, commit, folder).to_save()
         result.carried = [Carried(each.name, Fate.APPLIES, "as edited") for each in patches]
     else:
         for taken in (path, folder):
@@ -99,7 +107,7 @@ def bump(
         result.failure = failure
         if not dry_run:
             if not resumed:
-                move.leave(path, folder)
+                move.leave(path, folder, near)
             result.work_tree = path
         return result
     if not dry_run:

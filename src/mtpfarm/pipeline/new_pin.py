@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from mtpfarm import locations
-from mtpfarm.errors import SourceError, UsageError
+from mtpfarm.errors import PatchError, SourceError, UsageError
 from mtpfarm.matrix.model import Pin
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.pipeline.patches import PATCHABLE
+from mtpfarm.source import series
 from mtpfarm.source.git import git
 from mtpfarm.source.store import SourceStore
 
@@ -21,9 +22,12 @@ def nearest(farm: Farm, commit: str) -> str:
     for name, pin in farm.project.matrix.pins.items():
         try:
             farm.fetch(pin)
-        except SourceError as error:
+            series.apply(farm.store, pin.commit, series.read_series(farm.series_folder(pin)))
+        except (SourceError, PatchError) as error:
             failures.append(str(error))
-            farm.reporter.note(f"pin {name} is out of reach, and is not considered")
+            farm.reporter.note(
+                f"pin {name} is passed over: {str(error).splitlines()[0].rstrip(':')}"
+            )
             continue
         counts = git(farm.store.path, "diff", "--shortstat", pin.commit, commit, "--", *PATCHABLE)
         distances[name] = sum(map(int, re.findall(r"(\d+) (?:insertion|deletion)", counts)))

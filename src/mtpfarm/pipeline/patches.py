@@ -9,7 +9,7 @@ from mtpfarm.errors import PatchError, SourceError, UsageError
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
 from mtpfarm.source.git import git
-from mtpfarm.source.worktree import WorkTree, bumped_commit
+from mtpfarm.source.worktree import WorkTree, left_by_bump
 
 PATCHABLE = ("common/", "tools/server/", "tests/")
 
@@ -67,16 +67,16 @@ def work_tree(farm: Farm, name: str) -> WorkTree:
     return WorkTree(farm.project.path.parent / "work" / name, farm.store, pin.commit, folder)
 
 
-def left_by_bump(farm: Farm, name: str | None) -> WorkTree | None:
+def unpinned_work_tree(farm: Farm, name: str | None) -> WorkTree | None:
     """The work tree of a pin that is not in the matrix yet."""
     if not name or name in farm.project.matrix.pins:
         return None
     home = farm.project.path.parent
-    if (commit := bumped_commit(home / "work" / name)) is None:
+    if (left := left_by_bump(home / "work" / name)) is None:
         return None
     farm.hold_cache()
-    farm.store.fetch_commit(commit, farm.project.matrix.upstream)
-    return WorkTree(home / "work" / name, farm.store, commit, home / "patches" / name)
+    farm.store.fetch_commit(left.commit, farm.project.matrix.upstream)
+    return WorkTree(home / "work" / name, farm.store, left.commit, home / "patches" / name)
 
 
 def add(farm: Farm, name: str, file: Path) -> list[str]:

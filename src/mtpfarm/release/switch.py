@@ -1,11 +1,11 @@
 """Make a new install the current one. The one before it is kept, and older ones go."""
 
 import secrets
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from mtpfarm.archive.manifest import MANIFEST
-from mtpfarm.errors import StorageError, UsageError
+from mtpfarm.archive.manifest import MANIFEST, Manifest
+from mtpfarm.errors import ArchiveError, StorageError, UsageError
 
 CURRENT = "current"
 _MARK = "mtpfarm-"
@@ -43,6 +43,11 @@ def by_rename(new: Path, prefix: Path) -> None:
         if previous.exists() and not current.exists():
             previous.rename(current)
     if previous.exists():
+        own = {Path(name).parts[0] for name in _listed(previous)}
+        for path in previous.iterdir():  # people keep models and scripts beside the server
+            if path.name not in own and not (current / path.name).exists():
+                with suppress(OSError):
+                    path.rename(current / path.name)
         _remove_others(prefix, previous)
 
 
@@ -51,7 +56,22 @@ def _unused(prefix: Path, name: str) -> Path:
     return prefix / "versions" / f"{_MARK}{name}-{secrets.token_hex(3)}"
 
 
+def _listed(install: Path) -> set[str]:
+    try:
+        manifest = Manifest.read(install / MANIFEST)
+    except ArchiveError:
+        return {MANIFEST}
+    return {MANIFEST, *manifest.files, *(manifest.companion.files if manifest.companion else ())}
+
+
 def _remove_others(prefix: Path, *kept: Path) -> None:
+    """Only what was installed there. Anything else is the user's."""
     for manifest in prefix.glob(f"versions/{_MARK}*/{MANIFEST}"):
-        if manifest.parent.resolve() not in map(Path.resolve, kept):
-            shutil.rmtree(manifest.parent, ignore_errors=True)
+        if (install := manifest.parent).resolve() not in map(Path.resolve, kept):
+            listed = _listed(install)
+            for path in [*sorted(install.rglob("*"), reverse=True), install]:
+                with suppress(OSError):
+                    if path.relative_to(install).as_posix() in listed:
+                        path.unlink()
+                    else:
+                        path.rmdir()

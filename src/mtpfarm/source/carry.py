@@ -44,11 +44,11 @@ class Move:
             fates = list(self._pick_each(scratch))
             return fates, WorkTree(scratch, self.store, self.new, self.folder).patches()
 
-    def leave(self, path: Path, folder: Path) -> None:
+    def leave(self, path: Path, folder: Path, near: str) -> None:
         """A work tree for the series `folder`, whose rebase stands at the first conflict."""
         WorkTree(path, self.store, self.old, self.folder).open()
         git(path, "fetch", "--quiet", "--depth=1", self.store.path, self.new)
-        WorkTree(path, self.store, self.new, folder).mark_bump()
+        WorkTree(path, self.store, self.new, folder).mark_bump(near)
         with suppress(GitError):
             git(path, "rebase", "--merge", "--empty=drop", "--onto", self.new, self.old)
 

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mtpfarm import files
 from mtpfarm.errors import PatchError, UsageError
@@ -18,11 +19,15 @@ _SAVED_FILES = "mtpfarm.series"
 _BUMP = "mtpfarm.bump"
 
 
-def bumped_commit(path: Path) -> str | None:
-    """The commit that a `bump` left this work tree to be carried to."""
-    if not (path / ".git").is_dir():
-        return None
-    return git(path.resolve(), "config", "--default=", _BUMP) or None
+class Bumped(NamedTuple):
+    commit: str
+    near: str
+    """The pin that its series came from."""
+
+
+def left_by_bump(path: Path) -> Bumped | None:
+    mark = git(path.resolve(), "config", "--default=", _BUMP) if (path / ".git").is_dir() else ""
+    return Bumped(*mark.split()) if mark else None
 
 
 class WorkTree:
@@ -78,14 +83,7 @@ class WorkTree:
         """Write the commits back as patch files. Returns the names of the files that changed."""
         if not self._exists():
             raise UsageError(f"There is no work tree at {self.path}. Run `patches.edit` first.")
-        edited = self.patches()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        before = series.read_series(self._folder)
-        if self._git("config", "--default=", _SAVED_FILES) != _digest(before):
-            raise UsageError(
-                f"The files in {self._folder} changed after `patches.edit`, and saving would undo "
-                "that. Restore them, or move the work tree away and edit again."
-            )
+        edited, before = self.to_save(), self._saved_files()
         untouched = self._git("rev-parse", "HEAD") == self._git("rev-parse", _SAVED)
         after = before if untouched else edited
         tree = series.apply(self._store, self._commit, after)
@@ -105,6 +103,19 @@ class WorkTree:
         self.mark_saved()
         return sorted({path.name for path in wanted} | dropped)
 
+    def to_save(self) -> list[Patch]:
+        """Its commits, unless writing them would undo a change to the files."""
+        edited = self.patches()
+        if self._git("config", "--default=", _SAVED_FILES) != _digest(self._saved_files()):
+            raise UsageError(
+                f"The files in {self._folder} changed after `patches.edit`, and saving would undo "
+                "that. Restore them, or move the work tree away and edit again."
+            )
+        return edited
+
+    def _saved_files(self) -> list[Patch]:
+        return series.read_series(self._folder) if self._folder.exists() else []
+
     def patches(self) -> list[Patch]:
         """Its commits, as they are now."""
         self._require_committed()
@@ -112,7 +123,10 @@ class WorkTree:
         if self._git("rev-list", "--max-parents=0", "HEAD") != self._commit or self._git(
             "rev-list", "--merges", span
         ):
-            raise UsageError(f"The commits in {self.path} must be one line on top of the pin.")
+            raise UsageError(
+                f"The commits in {self.path} must be one line on top of the pin, "
+                f"{self._commit[:12]}. Rebase them onto it, or delete that folder to start again."
+            )
         if cut := self._git("log", "--format=%s", "--extended-regexp", "--grep=^---( |$)", span):
             raise UsageError(f"git would cut the message of '{cut}' at its `---` line. Reword it.")
         with tempfile.TemporaryDirectory() as folder:
@@ -125,9 +139,9 @@ class WorkTree:
     def status(self) -> str:
         return self._git("status")
 
-    def mark_bump(self) -> None:
+    def mark_bump(self, near: str) -> None:
         """Its commits are about to move, and none of them is saved in its folder."""
-        self._git("config", _BUMP, self._commit)
+        self._git("config", _BUMP, f"{self._commit} {near}")
         self._git("update-ref", _SAVED, self._commit)
         self._git("config", _SAVED_FILES, _digest([]))
 

@@ -63,6 +63,14 @@ class Found:
         return replace(subject, launch=subject.launch.plus(launch))
 
 
+def described(listing: str) -> list[str]:
+    """The GPUs in what `--list-devices` printed."""
+    found = _LISTED.findall(listing)
+    return [
+        f"{name}: {about}" for name, prefix, about in found if prefix in _NAME_PREFIXES.values()
+    ]
+
+
 def find(unpacked: Unpacked, launch: server.Launch = server.DIRECT) -> tuple[Check, Found | None]:
     gpu = unpacked.manifest.gpu if unpacked.manifest else None
     if unpacked.manifest and not gpu:

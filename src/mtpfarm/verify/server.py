@@ -144,7 +144,10 @@ def serving(
                     raise CrashError(describe_exit(process.wait(2), client.log())) from error
                 raise ReplyError(f"no proper reply: {error}") from error
             finally:
-                process.kill()  # it holds nothing worth saving, and a clean exit takes a second
+                # It holds nothing worth saving, and a clean exit takes a second. On Windows, its
+                # children can be found only while it lives.
+                if sys.platform != "win32":
+                    process.kill()
 
 
 def _free_port() -> int:

@@ -121,9 +121,15 @@ def _prompt(samples: Sequence[Sample]) -> float:
 class Build:
     path: str
     version: str
+    devices: list[str] = field(default_factory=list)
+    """The GPUs that the server lists."""
     runs: dict[int, list[list[Sample]]] = field(default_factory=dict)
     """By draft length. A run has one sample for each prompt."""
     branches: list[Branch] = field(default_factory=list)
+
+    @property
+    def about(self) -> str:
+        return f"{self.version}, with {'; '.join(self.devices) or 'no GPU'}"
 
     @property
     def settings(self) -> list[Setting]:
@@ -215,6 +221,7 @@ class Results:
             {
                 "path": build.path,
                 "version": build.version,
+                "devices": build.devices,
                 "recommended": build.recommended,
                 "advice": self.advice(build),
                 "settings": [asdict(setting) for setting in build.settings],

@@ -1,6 +1,7 @@
 """Run each build at each draft length, in turns."""
 
 import random
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from mtpfarm.errors import NoMtpError, ServerStartError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.pipeline.bench import model as the_model
 from mtpfarm.pipeline.bench.results import DRAFT_LENGTHS, OFF, Branch, Build, Results, Sample, label
-from mtpfarm.verify import server, unpacked, wine
+from mtpfarm.verify import device, server, unpacked, wine
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.client import Client, ReplyError
 
@@ -26,6 +27,8 @@ _WARM_UP_TOKENS = 16
 _BRANCH_BACK = 3
 _BRANCH = "\n\nIn one sentence, what is this about?"
 _SPARE_CONTEXT = 256
+_BATCH = 512
+_GPU_PLUGIN = re.compile(r"(lib)?ggml-(cuda|hip|vulkan|metal)")
 _CANARY_NOTE = (
     "The model is the canary. These figures test the tool, and say nothing of real models."
 )
@@ -74,7 +77,6 @@ class Sweep:
         self._options, self._reporter = options, reporter
         self._model = Path(model).absolute()
         self._generated = model == CANARY and not self._model.exists()
-        self._context = max(len(text.encode()) for text in options.prompts.values())
         self.results = Results(
             model=model,
             is_canary=self._generated
@@ -108,7 +110,9 @@ class Sweep:
         if not path.exists():
             raise UsageError(f"{path} does not exist. Give an archive, a folder or a llama-server.")
         found = unpacked.unpack(path.absolute(), scratch)
-        program, launch = found.program, server.Launch(cwd=Path.cwd())
+        (scratch / "home").mkdir(parents=True)
+        home = {"HOME": str(scratch / "home")}  # a driver keeps its compiled shaders there
+        program, launch = found.program, server.Launch(cwd=Path.cwd(), variables=home)
         if under := held.enter_context(wine.where_needed(program, self._reporter)):
             launch = launch.plus(under.launch)
             self.results.notes.append(f"{path.name} ran under Wine, and not on Windows.")
@@ -116,14 +120,20 @@ class Sweep:
             version = server.build_string(program, launch)
             if "draft-mtp" not in server.ask(program, "--help", launch):
                 raise NoMtpError(f"{path} has no MTP: its --help names no draft-mtp.")
-            the_model.require_room(self._model, server.ask(program, "--list-devices", launch))
+            listing = server.ask(program, "--list-devices", launch)
         except ServerStartError as error:
             raise ServerStartError(f"Cannot run {path}: {error}") from error
+        the_model.require_room(self._model, listing)
+        devices = device.described(listing)
+        if not devices and any(_GPU_PLUGIN.match(each.name) for each in found.folder.iterdir()):
+            self.results.notes.append(f"{path.name} has a GPU plugin but finds no GPU to run on.")
         typed = program
         if unpacked.is_archive(path):
             typed = program.relative_to(scratch / "archive")
         spelt = str(typed) if typed.parent.name else f"./{typed}"
-        return _Entrant(Build(path=str(path), version=version), program, launch, spelt)
+        return _Entrant(
+            Build(path=str(path), version=version, devices=devices), program, launch, spelt
+        )
 
     def _sweep(self, entrants: Sequence[_Entrant]) -> None:
         # Each round has its own order, so that heat or a busy neighbour favours no setting.
@@ -133,9 +143,12 @@ class Sweep:
         for _ in range(self._options.runs - 1):
             turns += shuffler.sample(settings, len(settings))
         with self._reporter.step("sweep") as progress:
+            with self._serving(entrants[0], OFF, 0) as client:
+                texts = self._options.prompts.values()
+                longest = max(len(client.tokenize(text, start=True)) for text in texts)
             for done, (entrant, length) in enumerate(turns):
                 progress(done, len(turns))
-                with self._serving(entrant, length, self._context + self._options.tokens) as client:
+                with self._serving(entrant, length, longest + self._options.tokens) as client:
                     run = self._one_run(client)
                 if length != OFF and not any(sample.drafted for sample in run):
                     raise NoMtpError(
@@ -145,9 +158,8 @@ class Sweep:
 
     def _one_run(self, client: Client) -> list[Sample]:
         prompts = self._options.prompts
-        sizes = [len(client.tokenize(text, start=True)) for text in prompts.values()]
-        self._context = max(sizes)  # until now, their bytes stood for their tokens
-        client.complete(min(prompts.values(), key=len), _WARM_UP_TOKENS, cache_prompt=False)
+        for text in prompts.values():  # a driver compiles for each size of batch that it meets
+            client.complete(text, _WARM_UP_TOKENS, cache_prompt=False)
         samples = []
         for name, text in prompts.items():
             reply = client.complete(text, self._options.tokens, cache_prompt=False)
@@ -192,9 +204,9 @@ class Sweep:
         prompt = [*opening, *islice(cycle(more), self._options.long_prompt)]
         del prompt[self._options.long_prompt :]
         branch = prompt[:-_BRANCH_BACK] + client.tokenize(_BRANCH, start=False)
-        client.complete(_BRANCH, _WARM_UP_TOKENS, cache_prompt=False)
+        client.complete(prompt[-_BATCH:], _WARM_UP_TOKENS, cache_prompt=False)
         started = time.perf_counter()
-        client.complete(prompt, 1)
+        client.complete(prompt, 1, cache_prompt=False)
         between = time.perf_counter()
         reply = client.complete(branch, 1)
         return Branch(
