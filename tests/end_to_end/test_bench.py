@@ -13,6 +13,7 @@ from tests.support.command import mtpfarm, start_mtpfarm, wait_for
 pytestmark = pytest.mark.real
 
 SHORT = ("--runs", "2", "--tokens", "16", "--prompt", "letters.txt")
+ONE_THREAD = "--server-args=-t 1"  # threads that spin for each other crawl on a busy machine
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def archive(build_llama, tmp_path):
 
 def test_two_builds_are_compared_on_a_page_that_stands_alone(archive, third_party, tmp_path):
     flags = ("--model", "canary", "--against", third_party, "--long-prompt", "600", "--json")
-    result = mtpfarm("bench", archive, *flags, *SHORT, cwd=tmp_path)
+    result = mtpfarm("bench", archive, *flags, *SHORT, ONE_THREAD, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     found = json.loads(result.stdout)
     ours, theirs = found["builds"]
@@ -45,7 +46,7 @@ def test_two_builds_are_compared_on_a_page_that_stands_alone(archive, third_part
 
 def test_a_head_in_its_own_file_is_found_from_the_current_folder(archive, tmp_path):
     parts = models.Aviary(tmp_path).files(models.separate_head)
-    flags = ("--model", parts["-m"].name, f"--server-args=-md {parts['-md'].name}")
+    flags = ("--model", parts["-m"].name, f"{ONE_THREAD} -md {parts['-md'].name}")
     result = mtpfarm("bench", archive, *flags, *SHORT, "--long-prompt", "0", cwd=tmp_path)
     assert (result.returncode, result.stdout.count("100%")) == (0, 6), result.stderr
     assert f"llama-server -m {parts['-m'].name}" in result.stdout.splitlines()[-1]
@@ -66,7 +67,9 @@ def test_ctrl_c_keeps_the_results_so_far(archive, tmp_path):
     program = packing.unpack(archive, tmp_path / "unpacked") / "llama-server"
     counting.write_text(f'#!/bin/sh\necho "$@" >> "{starts}"\nexec "{program}" "$@"\n')
     counting.chmod(0o755)
-    process = start_mtpfarm("bench", counting, "--model", "canary", "--runs", "100", cwd=tmp_path)
+    process = start_mtpfarm(
+        "bench", counting, "--model", "canary", "--runs", "100", ONE_THREAD, cwd=tmp_path
+    )
     wait_for(lambda: starts.exists() and "n-max 2" in starts.read_text())
     process.send_signal(signal.SIGINT)
     output, _ = process.communicate()

@@ -48,7 +48,7 @@ def run_side_by_side(
                 for step in ready[: at_once - len(running)]:
                     pending.remove(step)
                     running[pool.submit(run, step, halt)] = step
-                # A wait with no limit misses Ctrl-C on Windows, and a signal that another thread got.
+                # A wait with no limit misses Ctrl-C on Windows, and a signal to another thread.
                 for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     del running[future]
                     future.result()

@@ -17,6 +17,7 @@ from mtpfarm.pipeline.bench import model as the_model
 from mtpfarm.pipeline.bench.results import DRAFT_LENGTHS, OFF, Branch, Build, Results, Sample, label
 from mtpfarm.verify import device, server, unpacked, wine
 from mtpfarm.verify.canary import models
+from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.client import Client, ReplyError
 
 CANARY = "canary"
@@ -44,9 +45,9 @@ class Options:
 
 
 def read_prompts(paths: Sequence[Path]) -> dict[str, str]:
-    """By name. With no paths, one of prose and one of code."""
+    """By name."""
     prompts = {}
-    for path in paths or [Path(__file__).with_name(f"{name}.txt") for name in ("prose", "code")]:
+    for path in paths:
         if not path.is_file():
             raise UsageError(f"{path} is not a file. --prompt takes a file that holds one prompt.")
         if path.stat().st_size > MAX_PROMPT_BYTES:
@@ -57,8 +58,15 @@ def read_prompts(paths: Sequence[Path]) -> dict[str, str]:
             raise UsageError(f"{path} is not in UTF-8. Save it so.") from error
         if not text.strip():
             raise UsageError(f"{path} is empty.")
-        prompts[str(path) if paths else path.stem] = text
+        prompts[str(path)] = text
     return prompts
+
+
+def _default_prompts(*, for_canary: bool) -> dict[str, str]:
+    if for_canary:  # which knows nothing else
+        return {"letters": alphabet(300), "capitals": alphabet(300).upper()}
+    paths = (Path(__file__).with_name(f"{name}.txt") for name in ("prose", "code"))
+    return {path.stem: path.read_text(encoding="utf-8").rstrip("\n") for path in paths}
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,9 @@ class Sweep:
         )
         if self.results.is_canary:
             self.results.notes.append(_CANARY_NOTE)
+        if not options.prompts:
+            prompts = _default_prompts(for_canary=self.results.is_canary)
+            self._options = replace(options, prompts=prompts)
 
     def run(self, paths: Sequence[Path]) -> None:
         with ExitStack() as held:
