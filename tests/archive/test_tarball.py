@@ -28,6 +28,7 @@ def write(folder, tree, mode, mtime):
 
 
 @given(trees)
+@pytest.mark.posix
 def test_bytes_depend_on_content_alone_and_unpack_to_it(tree):
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)

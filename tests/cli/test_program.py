@@ -26,6 +26,7 @@ from tests.support.command import mtpfarm
         ("build --executor docker", 6, "no Docker Engine answers"),
     ],
 )
+@pytest.mark.linux
 def test_bad_input_gets_one_message_and_its_exit_code(tiny, arguments, code, message):
     no_engine = f"unix://{tiny.folder}/no.sock"
     result = mtpfarm(*arguments.split(), cwd=tiny.folder, DOCKER_HOST=no_engine)
@@ -34,6 +35,7 @@ def test_bad_input_gets_one_message_and_its_exit_code(tiny, arguments, code, mes
     assert not (tiny.folder / "dist").exists()
 
 
+@pytest.mark.linux
 def test_a_wrong_hash_and_a_bad_patch_have_their_own_exit_codes(tiny):
     (tiny.series / "0001-bad.patch").write_text("no patch\n")
     assert mtpfarm("build", "--dry-run", cwd=tiny.folder).returncode == 4
@@ -42,12 +44,14 @@ def test_a_wrong_hash_and_a_bad_patch_have_their_own_exit_codes(tiny):
     assert mtpfarm("build", "--dry-run", cwd=tiny.folder).returncode == 3
 
 
+@pytest.mark.linux
 def test_auto_says_why_it_is_native(tiny):
     no_engine = f"unix://{tiny.folder}/no.sock"
     result = mtpfarm("build", "--step", "none", cwd=tiny.folder, DOCKER_HOST=no_engine)
     assert "executor: native, because no Docker Engine answers" in result.stderr
 
 
+@pytest.mark.linux
 def test_invokes_own_dry_flag_is_a_dry_run(tiny):
     argv = ["-P", "-m", "invoke", "--search-root", locations.checkout(), "build", "--dry"]
     listing = subprocess.check_output([sys.executable, *argv], cwd=tiny.folder, text=True)

@@ -28,6 +28,7 @@ def server(folder, script):
         ("echo hello", 11, "does not start", "not that of a llama-server"),
     ],
 )
+@pytest.mark.posix
 def test_it_tells_no_mtp_from_does_not_start(tmp_path, script, code, verdict, detail):
     result = mtpfarm("verify", server(tmp_path, script).parent, "--json")
     report = json.loads(result.stdout)
@@ -36,6 +37,7 @@ def test_it_tells_no_mtp_from_does_not_start(tmp_path, script, code, verdict, de
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.linux
 def test_an_interrupt_stops_the_server_which_listens_on_loopback(tmp_path, signum):
     script = f'echo "$@" > {tmp_path}/argv; echo $$ > {tmp_path}/pid; exec sleep 100'
     process = start_mtpfarm("verify", server(tmp_path, ANSWERS.format("draft-mtp") + script))

@@ -67,6 +67,7 @@ def test_metal_is_one_compile_with_embedded_shaders_and_a_deployment_target(tiny
     assert plan.target.archive_name.endswith("-bin-macos-arm64.tar.gz")
 
 
+@pytest.mark.linux
 def test_a_choice_goes_to_the_variants_that_take_it(tiny):
     targets = tiny.farm().project.targets(["cpu", "cuda-12.4"], gpu_archs="86")
     assert [target.narrowed for target in targets] == [(), ("sm86",)]
@@ -83,6 +84,7 @@ def test_a_choice_goes_to_the_variants_that_take_it(tiny):
         (["--variant", "metal"], "builds on macos-arm64"),
     ],
 )
+@pytest.mark.linux
 def test_what_cannot_be_built_is_refused_before_any_work(tiny, flags, message):
     result = mtpfarm("build", "--executor", "native", *flags, cwd=tiny.folder)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr

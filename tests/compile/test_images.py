@@ -2,7 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.command import mtpfarm
+
+pytestmark = pytest.mark.linux
 
 LINUX_VARIANTS = ("cpu", "vulkan", "cuda-12.4", "cuda-13", "rocm")
 

@@ -114,6 +114,7 @@ def test_a_flags_value_stays_one_argument(tiny):
     assert "-DNOTE=a b; $(c)" in tiny.plan().core.commands[0].argv
 
 
+@pytest.mark.linux
 def test_a_stale_lock_says_to_lock_again(tiny):
     tiny.data["toolchains"]["gcc"]["platforms"][host_platform()].append("zlib")
     with pytest.raises(UsageError, match="Run `lock --toolchain gcc`"):

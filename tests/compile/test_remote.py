@@ -7,6 +7,8 @@ from mtpfarm.compile.cache import StepCache
 from mtpfarm.events import Silent
 from tests.support.s3 import READER
 
+pytestmark = pytest.mark.posix
+
 
 class Notes(Silent, list):
     def note(self, text):

@@ -14,6 +14,8 @@ from mtpfarm.events import Silent
 from mtpfarm.executors.base import Capacity, Command, Environment
 from tests.support.command import is_running
 
+pytestmark = pytest.mark.posix
+
 EMPTY = Environment(name="empty", platform="any", packages="[]", digest="0")
 
 

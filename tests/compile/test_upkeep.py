@@ -62,6 +62,7 @@ def test_files_that_are_not_the_caches_stay(cache):
     assert [path.read_bytes() for path in own] == [b"mine"] * 4
 
 
+@pytest.mark.linux
 def test_nothing_is_pruned_under_a_running_build(tiny):
     farm = tiny.farm()
     farm.plan(farm.project.target())

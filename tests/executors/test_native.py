@@ -19,6 +19,7 @@ def test_a_package_with_another_hash_is_not_installed(gcc, tmp_path):
     assert not list(tmp_path.glob("toolchains/*/bin"))
 
 
+@pytest.mark.linux
 def test_a_base_images_name_cannot_add_to_the_dockerfile(gcc):
     with pytest.raises(UsageError, match="not the name of an image"):
         dockerfile.build_context(gcc, "debian\nRUN true")

@@ -18,11 +18,13 @@ TAG = "1.0.0-dev-r1-f5e6915c28f1"
         ("x86_64", {"stock": True}, f"llama-{TAG}-bin-ubuntu-x64.tar.gz"),
     ],
 )
+@pytest.mark.linux
 def test_archive_names(real_farm, monkeypatch, machine, choices, name):
     monkeypatch.setattr(platform, "machine", lambda: machine)
     assert real_farm.project.target(**choices).archive_name == name
 
 
+@pytest.mark.linux
 def test_a_host_that_the_variant_lacks_is_named(real_farm, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "riscv64")
     with pytest.raises(UsageError, match="this machine is linux-riscv64"):

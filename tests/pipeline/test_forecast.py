@@ -7,6 +7,8 @@ from mtpfarm.compile import changes, locks, package
 from mtpfarm.pipeline import batch
 from tests.support.command import mtpfarm
 
+pytestmark = pytest.mark.linux
+
 
 def as_if_built(tiny):
     plan, cache = tiny.plan(), tiny.farm().cache

@@ -77,6 +77,7 @@ def test_a_named_variant_wins_and_is_told_what_is_missing(release):
         choose(release, LINUX, "vulcan")
 
 
+@pytest.mark.linux
 def test_gpus_are_read_from_their_drivers(tmp_path, monkeypatch):
     nodes = "sys/class/kfd/kfd/topology/nodes"
     for name, text in {

@@ -87,6 +87,7 @@ def test_an_installed_mtpfarm_repacks_the_files_of_its_wheel(real_wheel, tmp_pat
 
 
 @pytest.mark.parametrize("password", ["", "open sesame"])
+@pytest.mark.posix
 def test_minisign_signs_with_our_keys(tmp_path, password):
     assert mtpfarm("keygen", "--out", tmp_path, MTPFARM_KEY_PASSWORD=password).returncode == 0
     assert (tmp_path / "release.key").stat().st_mode & 0o077 == 0

@@ -9,6 +9,8 @@ from mtpfarm.errors import ServerStartError, StoreError, UntrustedError, UsageEr
 from tests.support.releases import PLAIN_HOST, Maintainer
 from tests.support.servers import serving
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.fixture
 def prefix(maintainer, folder, tmp_path):
@@ -87,6 +89,7 @@ def test_a_failure_leaves_the_previous_install(maintainer, folder, prefix, failu
     assert (installed(prefix), (prefix / ".install").exists()) == ((b"server 1", 1), False)
 
 
+@pytest.mark.linux
 def test_the_command_trusts_any_key_given_and_really_starts_the_server(
     maintainer, folder, prefix, tmp_path
 ):

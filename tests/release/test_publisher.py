@@ -72,6 +72,7 @@ def test_the_index_follows_the_files_and_the_frontage_follows_it(maintainer, add
     assert maintainer.index(address).channels == {"1.0": tag, "latest": tag}
 
 
+@pytest.mark.linux
 def test_a_publisher_killed_before_any_write_leaves_no_half_release(maintainer, address):
     earlier = maintainer.add_required()
     maintainer.publish(address)

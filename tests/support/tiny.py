@@ -79,7 +79,7 @@ class TinyProject:
 
     def plan(self, **choices):
         farm = self.farm()
-        return farm.plan(farm.project.target(**choices))
+        return farm.plan(farm.project.target(**{"on": "linux-x64"} | choices))
 
     def diff(self, changes):
         """A patch against the pin that gives these files this content."""

@@ -8,6 +8,8 @@ from mtpfarm.verify import device
 from mtpfarm.verify.unpacked import Unpacked
 from tests.support.manifests import manifest_of
 
+pytestmark = pytest.mark.posix
+
 CARD = device.Found("CUDA0", "NVIDIA H100", {})
 
 

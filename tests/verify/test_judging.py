@@ -78,6 +78,7 @@ def test_each_token_of_a_closed_prompt_is_the_successor_that_the_last_one_names(
         (None, True, Status.NOT_RUN, "it needs the patches"),
     ],
 )
+@pytest.mark.posix
 def test_a_cpp_test_passes_only_if_it_ran_cases(tmp_path, script, stock, status, detail):
     if script:
         (tmp_path / "test").write_text(f"#!/bin/sh\n{script}\n")

@@ -18,7 +18,8 @@ _SUBDIRS: dict[Platform, str] = {
     "win-x64": "win-64",
 }
 # The oldest machine that the toolchain must run on, and not the one that happens to lock it.
-_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__osx": "13.3", "__win": "10"}
+_HOST = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__osx": "13.3"}
+_WINDOWS = {"__win": "10"}
 _FAILURES = (
     rattler.exceptions.SolverError,
     rattler.exceptions.GatewayError,
@@ -31,7 +32,7 @@ def solve(specs: tuple[str, ...], platform: Platform, cache: Path) -> LockedPlat
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in _HOST.items()
+        for name, version in (_WINDOWS if platform == "win-x64" else _HOST).items()
     ]
     try:
         records = asyncio.run(

@@ -5,8 +5,6 @@ import re
 import shlex
 from importlib.metadata import version
 
-import jinja2
-
 from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.executors.base import INSTALLER, Environment
@@ -21,6 +19,8 @@ def install_label(environment: Environment) -> str:
 
 
 def render(template: str, image: str, **values: object) -> bytes:
+    import jinja2  # slow to import
+
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", image):
         raise UsageError(f"{image!r} is not the name of an image.")
     templates = jinja2.Environment(
