@@ -24,9 +24,13 @@ foreach(kind EXE SHARED MODULE)
     set(CMAKE_${kind}_LINKER_FLAGS_INIT "-Wl,--no-insert-timestamp -Wl,--strip-all")
 endforeach()
 
-# Upstream's zips have llama.dll, where MinGW would write libllama.dll.
-set(CMAKE_USER_MAKE_RULES_OVERRIDE "${workspace}/names.cmake")
-file(CONFIGURE OUTPUT "${workspace}/names.cmake" CONTENT [[set(CMAKE_SHARED_LIBRARY_PREFIX "")]])
+# Upstream's zips have llama.dll, where MinGW would write libllama.dll. And its server-context uses
+# Winsock without saying so, which fails a program that links nothing else that does.
+set(CMAKE_USER_MAKE_RULES_OVERRIDE "${workspace}/rules.cmake")
+file(CONFIGURE OUTPUT "${workspace}/rules.cmake" CONTENT [[
+set(CMAKE_SHARED_LIBRARY_PREFIX "")
+string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT " -lws2_32")
+]])
 
 set(CMAKE_FIND_ROOT_PATH "${prefix}/target/Library" "${workspace}/vulkan")
 set(CMAKE_PREFIX_PATH ${CMAKE_FIND_ROOT_PATH})
