@@ -10,10 +10,9 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import trustme
-
 from mtpfarm import processes
 from mtpfarm.archive.report import Check, outcome
+from mtpfarm.verify.authority import HOST, Authority
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes.route import Subject
 from mtpfarm.verify.server import environment
@@ -26,10 +25,10 @@ _REFUSAL_SECONDS = 1  # llama.cpp goes on to retry for much longer
 
 def check_https(subject: Subject, wine: Wine | None = None) -> Check:
     model = subject.aviary.files(models.hybrid)["-m"].read_bytes()
-    authority = trustme.CA()
+    authority = Authority()
     problems = []
     with _serving(model, authority) as (url, greeted):
-        if _download(subject, url, trustme.CA(), greeted) is not None:
+        if _download(subject, url, Authority(), greeted) is not None:
             problems.append("it accepts a certificate that nothing vouches for")
         if not greeted.is_set():
             return outcome(GROUP, NAME, ["it never began a TLS handshake: built without TLS?"], "")
@@ -37,18 +36,18 @@ def check_https(subject: Subject, wine: Wine | None = None) -> Check:
         if platform.system() in ("Darwin", "Windows"):
             return outcome(GROUP, NAME, problems, "it speaks TLS, and refuses a stranger")
         if wine:
-            wine.trust(ssl.PEM_cert_to_DER_cert(authority.cert_pem.bytes().decode()))
+            wine.trust(authority.der)
         if _download(subject, url, authority) != model:
             problems.append("a download from a trusted server fails")
     return outcome(GROUP, NAME, problems, "it downloads from a trusted server, and no other")
 
 
 def _download(
-    subject: Subject, url: str, trusted: trustme.CA, give_up_after: threading.Event | None = None
+    subject: Subject, url: str, trusted: Authority, give_up_after: threading.Event | None = None
 ) -> bytes | None:
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         home = Path(name)
-        trusted.cert_pem.write_to_path(home / "ca.pem")
+        (home / "ca.pem").write_bytes(trusted.pem)
         env = {k: v for k, v in environment(home).items() if not k.lower().endswith("_proxy")}
         env |= {**subject.launch.variables, "SSL_CERT_FILE": str(home / "ca.pem")}
         # The draft model is missing, so the server exits once it has its download.
@@ -68,13 +67,18 @@ def _download(
 
 
 @contextmanager
-def _serving(content: bytes, authority: trustme.CA) -> Iterator[tuple[str, threading.Event]]:
+def _serving(content: bytes, authority: Authority) -> Iterator[tuple[str, threading.Event]]:
     """Yields the address, and an event that a client's first TLS message sets."""
     greeted = threading.Event()
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.sni_callback = lambda *_: greeted.set()
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    with _offering(authority.revocation_list) as list_port:
+        tls = authority.server_context(f"http://127.0.0.1:{list_port}/revoked.crl")
+        tls.sni_callback = lambda *_: greeted.set()
+        with _offering(content, tls) as port:
+            yield f"https://{HOST}:{port}/model.gguf", greeted
 
+
+@contextmanager
+def _offering(content: bytes, tls: ssl.SSLContext | None = None) -> Iterator[int]:
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self) -> None:
             self.send_response(200)
@@ -93,9 +97,10 @@ def _serving(content: bytes, authority: trustme.CA) -> Iterator[tuple[str, threa
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield f"https://127.0.0.1:{server.server_port}/model.gguf", greeted
+            yield server.server_port
         finally:
             server.shutdown()
