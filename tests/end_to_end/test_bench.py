@@ -28,8 +28,10 @@ def test_two_builds_are_compared_on_a_page_that_stands_alone(archive, third_part
     assert result.returncode == 0, result.stderr
     found = json.loads(result.stdout)
     ours, theirs = found["builds"]
-    assert ("mtp-fixed" in ours["version"], "9222" in theirs["version"]) == (True, True)
+    assert ["mtp-fixed" in build["version"] for build in (ours, theirs)] == [True, False]
     assert [each["acceptance"] for each in ours["settings"]] == [None, *[1] * 6]
+    # The warm-up leaves that build a stale carrier, which costs the canary every draft.
+    assert [each["acceptance"] for each in theirs["settings"]] == [None, *[0] * 6]
     drafted = [each["runs"][0][0]["drafted"] for each in ours["settings"]]
     assert drafted[0] < drafted[1] < drafted[6]
     assert [branch["cached_tokens"] for branch in ours["branches"]] == [596, 596]
