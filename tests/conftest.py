@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 import subprocess
 import sys
 
@@ -45,6 +46,8 @@ os.environ |= {
     "GITHUB_API_URL": "http://127.0.0.1:9",
     "GITHUB_TOKEN": "",
 }
+# A shell starts a background job with Ctrl-C ignored, which the tests' commands would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Real builds use the user's cache, so that what `build` compiled is not compiled again.
 REAL_CACHE = locations.cache()
 
