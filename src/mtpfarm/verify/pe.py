@@ -49,7 +49,8 @@ def read(path: Path) -> Binary:
 
 def section(path: Path, name: str) -> bytes:
     """PE keeps eight characters of a section's name."""
-    return b"".join(bytes(each.content) for each in _parse(path).sections if each.name == name[:8])
+    file = _parse(path)  # LIEF frees the sections with it, even while they are being read
+    return b"".join(bytes(each.content) for each in file.sections if each.name == name[:8])
 
 
 def aligned_stack_moves(path: Path) -> Iterator[str]:
