@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 HOST = "localhost"  # Wine matches no address against a certificate
@@ -18,9 +18,14 @@ def _name(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
 
+def _key() -> rsa.RSAPrivateKey:
+    """Not ECDSA: Wine 8 refuses such a signature if either half begins with a zero byte."""
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
 class Authority:
     def __init__(self) -> None:
-        self._key, self._now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+        self._key, self._now = _key(), datetime.now(UTC)
         self._name = _name("mtpfarm's test authority")
         root = self._issue(self._name, self._key, x509.BasicConstraints(ca=True, path_length=0))
         self.pem, self.der = root.public_bytes(Encoding.PEM), root.public_bytes(Encoding.DER)
@@ -32,7 +37,7 @@ class Authority:
         return dated.sign(self._key, hashes.SHA256()).public_bytes(Encoding.DER)
 
     def server_context(self, revocation_url: str) -> ssl.SSLContext:
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = _key()
         address = [x509.UniformResourceIdentifier(revocation_url)]
         certificate = self._issue(
             _name(HOST),
@@ -48,7 +53,7 @@ class Authority:
         return context
 
     def _issue(
-        self, name: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType
+        self, name: x509.Name, key: rsa.RSAPrivateKey, *extensions: x509.ExtensionType
     ) -> x509.Certificate:
         builder = x509.CertificateBuilder(self._name, name, key.public_key())
         builder = builder.serial_number(x509.random_serial_number())
