@@ -1,12 +1,14 @@
 """Archives for Windows, cross-compiled, and run under Wine."""
 
 import json
+import shutil
 import zipfile
 
 import pytest
 
 from mtpfarm import files
 from mtpfarm.verify import means
+from tests.support.browser import browser_page
 from tests.support.command import mtpfarm
 from tests.support.needs import give_up
 from tests.support.reports import STOCK_1_0, titles
@@ -55,3 +57,23 @@ def test_every_check_passes_under_wine_and_the_report_says_so(build_llama, varia
 def test_stock_fails_the_same_three_routes_as_on_linux(build_llama):
     stock = build_llama("--variant", "win-cpu", "--stock")
     assert (stock.code, titles(stock.report, "failed")) == (1, STOCK_1_0)
+
+
+@pytest.mark.full
+def test_the_zips_are_published_and_the_page_links_to_them(build_llama, tmp_path):
+    chosen, archives = [], []
+    for variant in ("win-cpu", "win-vulkan"):
+        built = build_llama("--variant", variant)
+        shutil.copytree(built.dist, tmp_path / "dist", dirs_exist_ok=True)
+        chosen += ["--variant", variant]
+        archives.append(built.archive)
+    assert mtpfarm("keygen", "--out", "keys", cwd=tmp_path).returncode == 0
+    result = mtpfarm("publish", *chosen, "--to", "store", "--key", "keys/release.key", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+    with browser_page() as page:
+        page.goto((tmp_path / "store/index.html").as_uri())
+        assert "run under Wine" in page.inner_text("body")
+        for archive in archives:
+            link = page.locator(f'a[href$="/{archive.name}"]').first.get_attribute("href")
+            assert files.sha256_of(tmp_path / "store" / link) == files.sha256_of(archive)
