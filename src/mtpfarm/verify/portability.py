@@ -128,7 +128,7 @@ def _in_a_container(unpacked: Unpacked, named: str, subject: Subject) -> Check:
             try:
                 with tempfile.TemporaryFile() as file:
                     with tarfile.open(fileobj=file, mode="w") as tar:
-                        tar.add(unpacked.folder, "archive", filter=_readable)
+                        tar.add(unpacked.folder.resolve(), "archive", filter=_readable)
                         model = subject.aviary.files(models.hybrid)["-m"]
                         tar.add(model, "model.gguf", filter=_readable)
                     file.seek(0)
