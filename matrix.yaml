@@ -293,6 +293,12 @@ toolchains:
     packages: [actionlint, seaweedfs, shellcheck]
     platforms: { linux-x64: [] }
 
+  # The software device of `test --full`. Debian 12's own is too old to be sound.
+  lavapipe:
+    kind: conda
+    packages: [mesa-lavapipe]
+    platforms: { linux-x64: [] }
+
 base_image: debian:12-slim
 
 web_ui:

@@ -8,6 +8,7 @@ from mtpfarm.archive import names, packing
 from mtpfarm.compile import locks
 from mtpfarm.compile.solve import solve
 from mtpfarm.matrix.project import host_platform
+from mtpfarm.pipeline.toolchains import native_prefix
 from tests.support.command import mtpfarm
 
 
@@ -43,6 +44,13 @@ def build_llama(tmp_path_factory):
         return done[flags]
 
     return build
+
+
+@pytest.fixture
+def lavapipe(real_farm, monkeypatch):
+    """Make the locked software device the only Vulkan driver."""
+    [driver] = native_prefix(real_farm, "lavapipe").glob("share/vulkan/icd.d/lvp_icd*.json")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(driver))
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,6 @@ from mtpfarm.verify import gpu_code, means
 from mtpfarm.verify.unpacked import unpack
 from tests.support import images
 from tests.support.command import mtpfarm
-from tests.support.needs import give_up
 from tests.support.reports import titles
 
 pytestmark = pytest.mark.full
@@ -52,9 +51,7 @@ def test_insisting_on_a_gpu_that_is_absent_fails_and_says_why(request, variant, 
     assert (result.returncode, "would run on the CPU" in result.stderr) == (1, True)
 
 
-def test_vulkan_passes_part_2_and_its_report_keeps_part_1(vulkan):
-    if missing := means.missing_gpu("vulkan"):
-        give_up(f"it needs {missing}")
+def test_vulkan_passes_part_2_and_its_report_keeps_part_1(vulkan, lavapipe):
     result = mtpfarm("verify", vulkan.archive, "--device", "--save", "--json")
     assert result.returncode == 0, result.stdout
     ran = json.loads(result.stdout)

@@ -121,6 +121,7 @@ def test_a_tag_becomes_a_release_on_s3_and_github(
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("lavapipe")
 def test_real_cpu_and_vulkan_archives_go_from_a_tag_to_an_install(rehearse, bucket, tmp_path):
     data = yaml.safe_load((locations.defaults() / "matrix.yaml").read_bytes())
     data["variants"] = {name: data["variants"][name] for name in ("cpu", "vulkan")}

@@ -26,9 +26,6 @@ _SOFTWARE = re.compile(r"llvmpipe|lavapipe|swiftshader|paravirtual", re.IGNORECA
 # ggml leaves a Vulkan device that is really the CPU out, unless it is named.
 _NAME_SOFTWARE_DEVICE = {"GGML_VK_VISIBLE_DEVICES": "0"}
 _SOFTWARE_SLOWNESS = 30
-# Mesa 22.3's lavapipe crashes in its own code when a model uses flash attention.
-_SOFTWARE_ARGUMENTS = ("--flash-attn", "off")
-_SOFTWARE_NOTE = ". Its routes have short prompts and no flash attention"
 _OPERATION_SECONDS = 3600
 
 # The operations of MTP models, each with the cases that a software device finishes in a minute.
@@ -58,9 +55,8 @@ class Found:
         return Level.SOFTWARE if self.is_software else Level.HARDWARE
 
     def on(self, subject: Subject) -> Subject:
-        spared = _SOFTWARE_ARGUMENTS if self.is_software else ()
         launch = server.Launch(
-            arguments=("--device", self.handle, "-ngl", "999", *spared),
+            arguments=("--device", self.handle, "-ngl", "999"),
             variables=self.variables,
             slowness=_SOFTWARE_SLOWNESS if self.is_software else 5,
         )
@@ -89,8 +85,7 @@ def find(unpacked: Unpacked, launch: server.Launch = server.DIRECT) -> tuple[Che
         for handle, prefix, description in _LISTED.findall(listing):
             if prefix in prefixes:
                 found = Found(handle, description, variables)
-                note = _SOFTWARE_NOTE if found.is_software else ""
-                return outcome(GROUP, LISTED, [], f"{handle}: {description}{note}"), found
+                return outcome(GROUP, LISTED, [], f"{handle}: {description}"), found
     kind = _NAME_PREFIXES.get(gpu.api, gpu.api) if gpu else "GPU"
     problems = [f"the server lists no {kind} device, and would run on the CPU"]
     if gpu:
