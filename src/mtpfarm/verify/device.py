@@ -25,6 +25,8 @@ _LISTED = re.compile(r"^ +(([A-Za-z]+)\d+): (.*) \(\d+ MiB", re.MULTILINE)
 _SOFTWARE = re.compile(r"llvmpipe|lavapipe|swiftshader|paravirtual", re.IGNORECASE)
 # ggml leaves a Vulkan device that is really the CPU out, unless it is named.
 _NAME_SOFTWARE_DEVICE = {"GGML_VK_VISIBLE_DEVICES": "0"}
+# Lavapipe of Mesa 26 emulates cooperative matrices, and ggml's products come out wrong with them.
+_NO_MATRIX_CORES = {"GGML_VK_DISABLE_COOPMAT": "1"}
 _SOFTWARE_SLOWNESS = 30
 _OPERATION_SECONDS = 3600
 
@@ -85,7 +87,11 @@ def find(unpacked: Unpacked, launch: server.Launch = server.DIRECT) -> tuple[Che
         for handle, prefix, description in _LISTED.findall(listing):
             if prefix in prefixes:
                 found = Found(handle, description, variables)
-                return outcome(GROUP, LISTED, [], f"{handle}: {description}"), found
+                detail = f"{handle}: {description}"
+                if found.is_software and prefix == _NAME_PREFIXES["vulkan"]:
+                    found = replace(found, variables=variables | _NO_MATRIX_CORES)
+                    detail += ", with cooperative matrices off"
+                return outcome(GROUP, LISTED, [], detail), found
     kind = _NAME_PREFIXES.get(gpu.api, gpu.api) if gpu else "GPU"
     problems = [f"the server lists no {kind} device, and would run on the CPU"]
     if gpu:
