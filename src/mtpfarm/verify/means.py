@@ -57,7 +57,7 @@ def missing_gpu(api: str) -> str | None:
     present, what = {
         "cuda": (machine.nvidia_driver(), "an NVIDIA GPU and its driver"),
         "hip": (machine.amd_driver(), "an AMD GPU and its driver"),
-        "vulkan": (machine.has_vulkan_driver(), "a Vulkan driver (Mesa's lavapipe will do)"),
+        "vulkan": (machine.has_vulkan_driver(), "a Vulkan driver (a recent lavapipe will do)"),
         "metal": (platform.system() == "Darwin", "a Mac"),
     }[api]
     return None if present else what
