@@ -65,6 +65,15 @@ def test_list_writes_json_alone():
     assert pins == {"1.0": (True, True), "0.5": (False, True), "reference": (False, False)}
 
 
+@pytest.mark.parametrize(
+    "words", ["build --help", "verify --help", "bump -h", "patches.add --help"]
+)
+def test_each_task_has_help_even_if_it_needs_an_argument(words):
+    result = mtpfarm(*words.split())
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith(f"Usage: mtpfarm [--core-opts] {words.split()[0]} ")
+
+
 def test_help_imports_no_heavy_library():
     imported = mtpfarm("--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
     assert "invoke" in imported

@@ -52,6 +52,10 @@ class _Program(Program):
             super().parse_tasks()
         except ParseError as error:
             self._refuse(error)
+        # Invoke takes the word after such a task as its argument, even --help.
+        for task in self.tasks:
+            if any(argument.value in ("--help", "-h") for argument in task.positional_args):
+                self.args.help.value = task.name
 
     def _refuse(self, error: ParseError) -> None:
         print(f"error: {error} See `mtpfarm --help`, or `mtpfarm TASK --help`.", file=sys.stderr)
