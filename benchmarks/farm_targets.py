@@ -62,6 +62,7 @@ class Benchmark:
 
     def run(self, *arguments: str, **variables: str) -> Figures:
         env = os.environ | {"MTPFARM_CACHE": str(self.cache), "MTPFARM_REMOTE_CACHE": ""}
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile all of mtpfarm
         argv, started = [sys.executable, "-c", _MEASURED, *arguments], time.monotonic()
         subprocess.run(argv, cwd=self.folder, env=env | variables, check=True, stdout=sys.stderr)
         seconds = time.monotonic() - started
