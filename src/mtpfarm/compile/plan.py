@@ -136,19 +136,16 @@ def _web_ui(target: Target, toolchain: LockedToolchain, sources: Sources) -> Ste
     variables = {
         "LLAMA_BUILD_NUMBER": f"b{target.pin.build_number}",
         # This replaces the setting of upstream's .npmrc, which raises the heap as far.
-        "npm_config_node_options": "--max-old-space-size=6144 --require ./fixed-clock.cjs",
+        "npm_config_node_options": "--max-old-space-size=6144 --require ./same-bytes.cjs",
+        "MTPFARM_UI_TIME": str(int(sources.content_id[:10], 16)),  # changes with the sources alone
+        "MTPFARM_UI_ROOT": "/".join(".." for _ in target.pin.web_ui.app.split("/")),
     }
-    # SvelteKit takes the time as the app's version. This one changes with the sources alone.
-    clock = f"Date.now = () => {int(sources.content_id[:10], 16)};\n"
     return Step(
         name="web-ui",
         environment=toolchain.environment,
         sources=sources,
         probes=toolchain.probes,
-        texts={
-            f"{app}/npm-licences.mjs": helper("npm-licences.mjs"),
-            f"{app}/fixed-clock.cjs": clock,
-        },
+        texts={f"{app}/{name}": helper(name) for name in ("npm-licences.mjs", "same-bytes.cjs")},
         commands=(
             Command(download, cwd=app, network=True),
             Command(("npm", "run", "build"), cwd=app, env=variables),
