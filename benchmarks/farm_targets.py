@@ -2,9 +2,9 @@
 
     .venv/bin/python -m benchmarks.farm_targets FOLDER [STAGE...]
 
-It takes hours on two cores. FOLDER keeps each stage's figures, and a second call goes on from
-there, so the baseline is built once. Downloads of the source and the toolchains are not timed,
-except where the local cache is meant to be empty.
+It takes over an hour. FOLDER keeps each stage's figures, and a second call goes on from there, so
+the baseline is built once. Downloads of the source and the toolchains are not timed, except where
+the local cache is meant to be empty.
 """
 
 import argparse
