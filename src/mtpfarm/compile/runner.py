@@ -144,7 +144,9 @@ class Runner:
         if command.parallel:
             command = replace(command, argv=(*command.argv, "-j", str(self.jobs)))
         if not self._ccache:
-            command = replace(command, env={**command.env, "CCACHE_DISABLE": "1"})
+            # An empty one, in the workspace. ccache also tidies the paths that `__FILE__` shows,
+            # so with none at all the bytes would differ.
+            command = replace(command, env={**command.env, "CCACHE_DIR": "empty-ccache"})
         return command
 
 
