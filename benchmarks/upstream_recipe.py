@@ -43,7 +43,7 @@ def baseline_seconds(farm: Farm, vulkan: Plan, folder: Path) -> float:
                 vulkan.core,
                 name=job,
                 environment=toolchain.environment,
-                commands=(how.configure, how.build(), pack),
+                commands=(*_without_ccache(how), pack),
                 outputs={"archive.tar.gz": "archive.tar.gz"},
             )
         )
@@ -53,8 +53,13 @@ def baseline_seconds(farm: Farm, vulkan: Plan, folder: Path) -> float:
 def native_llama_bench(farm: Farm, plan: Plan, folder: Path) -> Path:
     flags = {"GGML_NATIVE": "ON", "BUILD_SHARED_LIBS": "OFF", "LLAMA_OPENSSL": "OFF", **_OFFLINE}
     how = recipe.Recipe(plan.toolchains[plan.target.core.toolchain], flags, "llama-bench")
-    step = replace(plan.core, name="native", commands=(how.configure, how.build()), needs={})
+    step = replace(plan.core, name="native", commands=_without_ccache(how), needs={})
     return _uncached(farm, folder).output(step) / "bin/llama-bench"
+
+
+def _without_ccache(how: recipe.Recipe) -> tuple[Command, ...]:
+    commands = (how.configure, how.build())
+    return tuple(replace(each, env={**each.env, "CCACHE_DISABLE": "1"}) for each in commands)
 
 
 def _uncached(farm: Farm, folder: Path) -> Runner:

@@ -9,11 +9,17 @@ import pytest
 from mtpfarm import files
 from mtpfarm.archive import packing, tarball
 from tests.support.command import mtpfarm, package
-from tests.support.tiny import TinyProject
+from tests.support.tiny import FILES, TinyProject
 
 pytestmark = pytest.mark.real
 
 BUILD = ("build", "--minimal", "--executor", "native")
+# As llama.cpp has them. Whether `__FILE__` shows the dot depends on ccache.
+UNTIDY_PATH = {
+    "common/hook.cmake": "include_directories(common/.)\n",
+    "common/where.h": "const char *where = __FILE__;\n",
+    "common/main.cpp": FILES["common/main.cpp"] + "#include <where.h>\n",
+}
 
 
 @pytest.fixture
@@ -44,7 +50,7 @@ def test_the_folder_the_jobs_and_the_users_settings_change_no_byte(compilable, s
 
 @pytest.mark.engine
 def test_docker_reproduces_a_native_build_after_the_matrix_moved_on(compilable, base_image):
-    patch = compilable.add_patch("0001-note.patch", {"common/notes.txt": "patched\n"})
+    patch = compilable.add_patch("0001-untidy-path.patch", UNTIDY_PATH)
     archive = package(compilable, *BUILD)
     patch.unlink()
     compilable.pin["revision"] = 2
