@@ -173,6 +173,7 @@ toolchains:
         libcublas.so.13: cublas
         libcublasLt.so.13: cublasLt
         libgcc_s.so.1: _Unwind
+        libstdc++.so.6: _Z # the runtime names the host's
       companion:
         prefix: cudart
         libraries: [libcudart.so.13, libcublas.so.13, libcublasLt.so.13]

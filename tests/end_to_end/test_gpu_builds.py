@@ -8,8 +8,9 @@ import pytest
 
 from mtpfarm.archive import names
 from mtpfarm.archive.manifest import Gpu
+from mtpfarm.compile import describe
 from mtpfarm.pipeline.toolchains import native_prefix
-from mtpfarm.verify import gpu_code, means
+from mtpfarm.verify import elf, gpu_code, means
 from mtpfarm.verify.unpacked import unpack
 from tests.support import images
 from tests.support.command import mtpfarm
@@ -91,6 +92,18 @@ def test_the_cuda_plugin_binds_every_symbol_under_glibc_2_28(cuda, real_farm, tm
     result = subprocess.run(argv, env=env, capture_output=True, text=True)
     assert f"libcublasLt.so.12 => {unpacked.folder}" in result.stdout
     assert (result.stderr, "not found" in result.stdout) == ("", False)
+
+
+@pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
+def test_the_matrix_names_all_that_nvidias_runtime_needs(real_farm, name):
+    target, libraries = real_farm.project.target(name), native_prefix(real_farm, name) / "lib"
+    needed = {
+        library
+        for shipped in target.runtime.companion.libraries
+        for library in elf.read(libraries / shipped).needed
+    }
+    assert "libc.so.6" in needed
+    assert needed - set(describe.limits(target).host_libraries) == set()
 
 
 @pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])

@@ -10,7 +10,7 @@ from mtpfarm.release.host import Host
 from tests.support.releases import Maintainer
 
 LINUX = Host(platform="linux-x64", glibc="2.39")
-DRIVERS = dict.fromkeys(("libcuda.so.1", "libgcc_s.so.1", "libvulkan.so.1"), "")
+DRIVERS = dict.fromkeys(("libcuda.so.1", "libgcc_s.so.1", "libstdc++.so.6", "libvulkan.so.1"), "")
 ROCM = dict.fromkeys(("libamdhip64.so.7", "libhipblas.so.3", "librocblas.so.5"), "")
 GPU = replace(LINUX, has_vulkan_gpu=True, libraries=DRIVERS)
 AMD = replace(GPU, amd_archs=("gfx1201",), libraries=DRIVERS | ROCM)
