@@ -8,7 +8,8 @@ pins:
   "1.0":
     commit: f5e6915c28f10330885fcb9243a93ae98d3115ab
     version: 1.0.0-dev
-    revision: 1
+    revision: 2
+    build_number: 12651
     series: "1.0"
     stock_fails: [RAM-cache return, slot reuse, slot copy]
     source_package:
@@ -37,7 +38,7 @@ pins:
   "0.5":
     commit: 0c1e57098bba43ac29e6e3b677cdceebdd22334f
     version: 0.5.0-dev
-    revision: 1
+    revision: 2
     series: "0.5"
     stock_fails: [branch, exact repeat, slot file, RAM-cache return, slot reuse, slot copy]
     source_package:
@@ -58,7 +59,7 @@ pins:
   reference:
     commit: 2ca15f5404760548c39e7b92bd43116a09414a1a
     version: 0.5.0-dev
-    revision: 1
+    revision: 2
     series: "0.5"
     checked: false
     web_ui: *web-ui-in-tools
@@ -376,6 +377,13 @@ variants:
     limits:
       glibc: "2.28"
       oldest_image: &bullseye debian:11-slim
+      # Every Linux variant has this core, so one of them checks it.
+      ca_bundles:
+        - /etc/ssl/certs/ca-certificates.crt # Debian, Ubuntu, Arch, distroless
+        - /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem # Fedora, Red Hat
+        - /etc/pki/tls/certs/ca-bundle.crt # Amazon Linux
+        - /etc/ssl/ca-bundle.pem # SUSE
+        - /etc/ssl/cert.pem # Alpine
       host_libraries: &glibc
         - ld-linux-x86-64.so.2
         - ld-linux-aarch64.so.1

@@ -1,12 +1,18 @@
 # Each mutant takes one part out of the fix. `mutants` must see every one caught.
 schema: 1
 mutants:
-  no-serialisation:
-    patch: spec-serialize-the-MTP-carrier-with-a-header
-    edits:
+  no-serialisation-1.0:
+    patch: spec-check-the-MTP-carrier-on-restore
+    series: ["1.0"]
+    edits: &never-saved
       - file: common/speculative.cpp
         find: "n_seq || !has_carrier[seq_id]) {"
         replace: "n_seq || true) {"
+
+  no-serialisation-0.5:
+    patch: spec-serialize-the-MTP-carrier-with-a-header
+    series: ["0.5"]
+    edits: *never-saved
 
   cleared-never:
     patch: server-clear-the-carrier-with-the-prompt
@@ -29,15 +35,17 @@ mutants:
     patch: server-keep-the-carrier-in-the-RAM-cache
     edits:
       - file: tools/server/server-context.cpp
-        find: "ctx_tgt, ctx_dft, spec, id);"
-        replace: "ctx_tgt, ctx_dft, nullptr, id);"
+        find: &load-entry "ctx_tgt, ctx_dft, spec, id, n_free, keep);"
+        replace: "ctx_tgt, ctx_dft, nullptr, id, n_free, keep);"
 
   ram-cache-wipes-draft:
     patch: server-keep-the-carrier-in-the-RAM-cache
     edits:
       - file: tools/server/server-context.cpp
-        find: "ctx_tgt, ctx_dft, spec, id);"
-        replace: "ctx_tgt, ctx_dft, spec, id); llama_memory_seq_rm(llama_get_memory(ctx_dft), id, -1, -1);"
+        find: *load-entry
+        replace: >-
+          ctx_tgt, ctx_dft, spec, id, n_free, keep);
+          llama_memory_seq_rm(llama_get_memory(ctx_dft), id, -1, -1);
 
   ram-cache-uncounted-1.0:
     patch: server-keep-the-carrier-in-the-RAM-cache
@@ -72,7 +80,7 @@ mutants:
         find: "return !is_mem_shared && !has_carrier[seq_id];"
         replace: "return seq_id < 0;"
 
-  window-off-by-one:
+  repeat-keeps-carrier:
     patch: server-rebuild-the-carrier-after-a-rewind
     edits:
       - file: tools/server/server-context.cpp
@@ -96,13 +104,11 @@ mutants:
         replace: ""
 
   slot-file-read-unchecked:
-    patch: server-survive-a-truncated-slot-file
+    patch: llama-refuse-a-truncated-state-file
     edits:
-      - file: tools/server/server-context.cpp
-        find: "    const auto path = std::filesystem::u8path(filepath);\n\n        packed.resize(n_packed);"
-        replace: >-
-          const auto path = std::filesystem::u8path(filepath); packed.resize(n_packed);
-          llama_state_seq_load_file(ctx_tgt, filepath.c_str(), slot.id, packed.data(), n_packed, &n_packed);
+      - file: src/llama-context.cpp
+        find: "if (size > file->size() - file->tell()) {"
+        replace: "if (false) {"
 
   broken-checkpoint-aborts:
     patch: server-survive-a-broken-saved-state
@@ -115,19 +121,13 @@ mutants:
     patch: server-survive-a-broken-saved-state
     series: ["1.0"]
     edits:
-      - file: tools/server/server-slot-sched.cpp
-        find: &consume "state state = std::move(*it_best);\n        states.erase(it_best);"
-        replace: &borrow "state & state = *it_best;"
-      - file: tools/server/server-slot-sched.cpp
-        find: &success "prompt = std::move(state.prompt);"
-        replace: &erase-on-success "prompt = std::move(state.prompt); states.erase(it_best);"
+      - { file: tools/server/server-slot-sched.cpp, find: &no-room "n_tokens() > n_free", replace: &always "n_tokens() > 0" }
 
   broken-entry-stays-0.5:
     patch: server-survive-a-broken-saved-state
     series: ["0.5"]
     edits:
-      - { file: tools/server/server-task.cpp, find: *consume, replace: *borrow }
-      - { file: tools/server/server-task.cpp, find: *success, replace: *erase-on-success }
+      - { file: tools/server/server-task.cpp, find: *no-room, replace: *always }
 
   image-skipped:
     patch: spec-carry-the-last-row-of-an-image
@@ -137,13 +137,180 @@ mutants:
         find: "if (!is_mem_shared && !batch_in.has_embd()) {"
         replace: "if (batch_in.has_embd()) { return true; } if (!is_mem_shared) {"
 
-  restored-window-unused:
-    patch: server-resume-from-a-restored-sliding-window
+  idle-slots-keep-the-room:
+    patch: server-make-room-for-a-cached-prompt
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "res == SERVER_PROMPT_LOAD_NO_ROOM && params_base.cache_idle_slots"
+        replace: "false"
+
+  entry-cut-short:
+    patch: server-make-room-for-a-cached-prompt
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "/* keep */ true"
+        replace: "false"
+
+  busy-slot-restored:
+    patch: server-leave-a-busy-slot-alone
     series: ["0.5"]
     edits:
       - file: tools/server/server-context.cpp
-        find: "(is_window ? 2 : 0)"
-        replace: "(is_window ? 0 : 0)"
+        find: "if (ret->is_processing()) {"
+        replace: "if (false) {"
+
+  changed-checkpoint-kept:
+    patch: server-drop-a-checkpoint-whose-last-token-changed
+    series: ["0.5"]
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "cur.pos_max > pos_next || cur.n_tokens > n_prefix"
+        replace: "cur.pos_max > pos_next"
+
+  adapters-not-recorded:
+    patch: server-reuse-a-prompt-only-with-its-own-adapters
+    series: ["0.5"]
+    edits:
+      - { file: tools/server/server-context.cpp, find: "slot.prompt.lora = slot.lora;", replace: "" }
+
+  copy-stays-queued:
+    patch: llama-finish-queued-copies-before-a-state-moves
+    edits:
+      - file: src/llama-context.cpp
+        find: "if (ctx.memory_update(false)) {"
+        replace: "if (false) {"
+
+  window-unchecked:
+    patch: server-resume-only-where-the-sliding-window-is-whole
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "return is_whole ? n_past : 0;"
+        replace: "return is_whole || pos_min <= pos ? n_past : 0;"
+
+  no-spare-cell:
+    patch: server-resume-only-where-the-sliding-window-is-whole
+    edits:
+      - file: src/llama-kv-cache.cpp
+        find: "std::max(0, pos_max - 1)"
+        replace: "pos_max"
+
+  purge-not-undone:
+    patch: kv-cache-keep-the-window-while-a-batch-is-planned
+    edits:
+      - file: src/llama-kv-cache.cpp
+        find: "= cells_changed(cells, sinfo_new.idxs[s]);"
+        replace: "= sinfo_new.idxs[s];"
+
+  shared-cells-never-free:
+    patch: kv-cache-reuse-shared-cells-that-left-the-window
+    edits:
+      - file: src/llama-kv-cache.cpp
+        find: "swa_type != LLAMA_SWA_TYPE_NONE && cells.seq_count(idx) > 1"
+        replace: "false"
+
+  reply-cut-short:
+    patch: server-drop-drafts-that-have-no-room
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "n_ctx - prompt.n_tokens() - 3;"
+        replace: "n_ctx - prompt.n_tokens() - 2;"
+
+  drafts-never-dropped:
+    patch: server-drop-drafts-that-have-no-room
+    edits:
+      - file: tools/server/server-context.cpp
+        find: " && !drop_drafts()"
+        replace: ""
+
+  full-draft-cache-unexplained:
+    patch: server-drop-drafts-that-have-no-room
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "n_free_for(slots[0]) < slots[0].prompt.n_tokens()"
+        replace: "false"
+
+  draft-verified-late:
+    patch: server-verify-a-draft-before-its-window-is-reused
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "if (shares_window && "
+        replace: "if (false && shares_window && "
+
+  waiting-slots-keep-their-cells:
+    patch: server-free-the-old-cells-of-slots-that-wait
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "params_base.kv_unified && slot.state == state"
+        replace: "false && slot.state == state"
+
+  probabilities-of-one-token:
+    patch: server-report-the-probabilities-of-drafted-tokens
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "populate_token_probs(slot, smpl_save.get(),"
+        replace: "populate_token_probs(slot, slot.smpl.get(),"
+
+  failed-image-is-carried:
+    patch: server-make-room-for-an-image-and-undo-its-failure
+    edits:
+      - file: tools/server/server-context.cpp
+        find: "may have been decoded\n                            common_speculative_set_state(spec.get(), slot.id, data_spec);"
+        replace: "may have been decoded"
+
+  boundary-lost:
+    patch: spec-move-the-EAGLE3-boundary-with-its-sequence
+    edits:
+      - file: common/speculative.cpp
+        find: "n_seq || pending_pos_last[seq_id] < 0) {"
+        replace: "n_seq || true) {"
+
+  samplers-share-memory:
+    patch: graph-keep-the-result-of-every-backend-sampler
+    series: ["0.5"]
+    edits:
+      - { file: src/llama-graph.cpp, find: "ggml_set_output(result);", replace: "" }
+
+  drafts-at-length-0:
+    patch: spec-draft-nothing-at-a-draft-length-of-0
+    edits:
+      - file: common/speculative.cpp
+        find: "if (impl->n_max <= 0) {"
+        replace: "if (false) {"
+
+  no-rows-with-pooling:
+    patch: llama-give-the-drafter-its-rows-whatever-the-pooling
+    edits:
+      - file: src/llama-context.cpp
+        find: "t_h_nextn && n_rows > 0"
+        replace: "t_h_nextn && n_rows > 0 && cparams.pooling_type == LLAMA_POOLING_TYPE_NONE"
+
+  log-not-flushed:
+    patch: tools-flush-the-log-before-a-program-ends
+    minimal: false
+    edits:
+      - file: tools/completion/completion.cpp
+        find: "common_log_flush_guard log_flush_guard;"
+        replace: ""
+
+  current-directory-searched:
+    patch: llama-load-no-backend-from-the-current-directory
+    minimal: false
+    edits:
+      - file: src/llama-backend-load.h
+        find: "reinterpret_cast<const char *>(dir.c_str())"
+        replace: "nullptr"
+
+  one-ca-bundle:
+    patch: common-find-the-CA-bundle-of-each-Linux-distribution
+    edits:
+      - { file: common/common.cpp, find: '"/etc/ssl/ca-bundle.pem",', replace: "" }
+
+  revision-not-shown:
+    patch: common-show-the-revision-of-the-patches-in-version
+    edits:
+      - file: common/build-info.cpp.in
+        find: "if (!revision.empty()) {"
+        replace: "if (false) {"
 
   generator-without-backend:
     patch: tests-load-backends-in-test-llama-archs

@@ -59,3 +59,26 @@ def test_a_damaged_archive_has_its_own_exit_code(tmp_path):
     (tmp_path / "a.tar.gz").write_text("<html>Not Found")
     result = mtpfarm("verify", tmp_path / "a.tar.gz")
     assert (result.returncode, "not a whole .tar.gz" in result.stderr) == (9, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--seed", "7"], "--seed needs --sequences"),
+        (["--sequences", "0"], "--sequences"),
+        (["--sequences", "many"], "--sequences"),
+        (["--sequences", "1", "--seed", "1.5"], "--seed"),
+    ],
+)
+def test_a_bad_search_is_refused_before_anything_runs(tmp_path, flags, message):
+    result = mtpfarm("verify", server(tmp_path, f"touch {tmp_path}/ran"), *flags)
+    assert (result.returncode, message in result.stderr) == (2, True)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_canary_writes_each_file_of_a_model_and_lists_the_names_it_knows(tmp_path):
+    result = mtpfarm("canary", "shared-kv-random-images", "--out", "a b", cwd=tmp_path)
+    written = sorted(path.name.rpartition("images")[2] for path in (tmp_path / "a b").iterdir())
+    assert (result.returncode, written) == (0, ["-draft.gguf", "-mmproj.gguf", ".gguf"])
+    result = mtpfarm("canary", "hybird", cwd=tmp_path)
+    assert (result.returncode, "hybrid, " in result.stderr) == (2, True)

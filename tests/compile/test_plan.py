@@ -53,7 +53,7 @@ def test_another_package_in_a_lock_changes_the_steps_that_use_it(tiny):
     ("keys_in_matrix", "value", "steps"),
     [
         (("pins", "tiny", "build_number"), 7, {"web-ui", "core", "package"}),
-        (("pins", "tiny", "revision"), 2, {"package"}),
+        (("pins", "tiny", "revision"), 2, {"core", "package"}),
         (("pins", "tiny", "tests"), [{"program": "absent"}], {"core", "package"}),
         (("core", "cmake", "GGML_RPC"), "OFF", {"core", "package"}),
         (("plugins", "cpu", "target"), "other", {"plugin-cpu", "package"}),

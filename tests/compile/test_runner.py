@@ -110,7 +110,7 @@ def test_a_single_core_step_runs_beside_a_compile(tiny, step, tmp_path):
 
 def test_compiles_take_turns_and_each_has_all_the_jobs(tiny, step, tmp_path):
     alone = f'mkdir {tmp_path}/busy && sleep 0.5 && rmdir {tmp_path}/busy && echo "$@" > out'
-    steps = [step(alone, name, parallel=True) for name in "abc"]
+    steps = [step(f"{alone} # {name}", name, parallel=True) for name in "abc"]
     entries = tiny.farm().runner("native", jobs=5).outputs(steps)
     assert [(entry / "result").read_text() for entry in entries.values()] == ["-j 5\n"] * 3
     assert tiny.farm().runner("native", jobs=1).outputs(steps) == entries

@@ -1,19 +1,26 @@
 """Real llama.cpp at pin 1.0, fixed and stock, and a server that somebody else built."""
 
 import json
+import lzma
+from pathlib import Path
 
 import pytest
 
 from mtpfarm import locations
 from mtpfarm.files import sha256_of
 from mtpfarm.verify.canary import models
-from mtpfarm.verify.routes import catalogue
+from mtpfarm.verify.canary.vocabulary import alphabet
+from mtpfarm.verify.client import REPLY_TOKENS
+from mtpfarm.verify.routes import basic, catalogue
 from mtpfarm.verify.routes.route import Subject
 from tests.support.command import mtpfarm
 from tests.support.reports import STOCK_0_5, STOCK_1_0, titles
-from tests.support.slot_files import reply_after_restoring
+from tests.support.slot_files import reply_after_restoring, reply_from_file
 
 pytestmark = pytest.mark.real
+
+# What `saved_conversation` gave for SHORT_OPEN on revision 1 of pin 1.0.
+REVISION_1_SLOT_FILE = Path(__file__).parent / "stored/slot-revision-1.bin.xz"
 
 
 @pytest.fixture
@@ -35,10 +42,10 @@ def test_the_fixed_build_reaches_dist_with_its_report(fixed):
     assert (fixed.code, fixed.archive.parent) == (0, fixed.dist)
     assert "routes: 8 of 8 passed" in fixed.output
     assert fixed.report["sha256"] == sha256_of(fixed.archive)
-    assert fixed.report["build_string"].endswith("(build 0, commit f5e6915c28f1-mtp-fixed)")
+    assert fixed.report["build_string"].endswith("(build 12651, commit f5e6915c28f1-mtp-fixed)")
     passed = set(titles(fixed.report, "passed"))
     assert {"C++ tests: test-llama-context", "C++ tests: test-mtp-checkpoint"} <= passed
-    assert {"archive: HTTPS", "portability: oldest glibc"} <= passed
+    assert {"archive: HTTPS", "archive: revision", "portability: oldest glibc"} <= passed
     assert fixed.report["level"] == "run on hardware"
     assert {"requests: long chat", "archive: web UI"} <= set(titles(fixed.report, "not run"))
 
@@ -47,7 +54,13 @@ def test_the_fixed_build_passes_every_route(fixed):
     code, report = verify(fixed.archive, "--full")
     assert (code, titles(report, "failed"), titles(report, "known limit")) == (0, [], [])
     left_out = set(titles(report, "not run")) - {"portability: bare container"}
-    assert left_out == {"archive: web UI", "portability: oldest processor"}
+    assert left_out == {
+        "archive: web UI",
+        "portability: oldest processor",
+        "programs: plugin in the current folder",
+        "programs: output into a full pipe",
+    }
+    assert "search: fixed seeds" in titles(report, "passed")
     [chat] = [check for check in report["checks"] if check["name"] == "long chat"]
     assert all(26_000 < reply["prompt_tokens"] < 27_000 for reply in chat["replies"])
 
@@ -63,13 +76,14 @@ def test_stock_stamped_with_the_suffix_is_kept_out_of_dist(build_llama, tmp_path
     (tmp_path / "matrix.yaml").write_bytes((locations.defaults() / "matrix.yaml").read_bytes())
     stamped = build_llama("--minimal", "--matrix", tmp_path / "matrix.yaml")
     assert "-mtp-fixed)" in stamped.report["build_string"]
-    assert titles(stamped.report, "failed") == [*STOCK_1_0, "C++ tests: test-mtp-checkpoint"]
+    others = ["archive: revision", "portability: each CA bundle", "C++ tests: test-mtp-checkpoint"]
+    assert titles(stamped.report, "failed") == [*STOCK_1_0, *others]
     assert (stamped.code, stamped.dist.exists()) == (1, False)
 
 
 def test_a_build_string_that_differs_from_the_manifest_fails(fixed, tmp_path):
     manifest = fixed.unpack(tmp_path) / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"build_number": 0', '"build_number": 7'))
+    manifest.write_text(manifest.read_text().replace('"build_number": 12651', '"build_number": 7'))
     code, report = verify(manifest.parent)
     assert (code, titles(report, "failed")) == (1, ["archive: build string"])
 
@@ -101,8 +115,15 @@ def test_a_users_model_gets_exact_and_statistical_results(fixed, stock, tmp_path
     ]
 
 
-def test_a_slot_file_of_the_stock_server_still_loads(fixed, stock, tmp_path):
-    assert reply_after_restoring(stock, fixed, tmp_path).findings() == []
+def test_slot_files_pass_both_ways_with_the_stock_server(fixed, stock, tmp_path):
+    assert reply_after_restoring(stock, fixed, tmp_path / "to ours").findings() == []
+    assert reply_after_restoring(fixed, stock, tmp_path / "to stock").findings() == []
+
+
+def test_a_slot_file_of_revision_1_loads_whole(fixed, tmp_path):
+    conversation = basic.SHORT_OPEN + alphabet(REPLY_TOKENS, basic.SHORT_OPEN)
+    saved = lzma.decompress(REVISION_1_SLOT_FILE.read_bytes())
+    assert reply_from_file(fixed, tmp_path, conversation, saved).findings() == []
 
 
 def test_the_short_routes_of_a_software_device_still_tell_stock_from_fixed(fixed, stock, tmp_path):

@@ -54,7 +54,7 @@ def test_a_slot_file_of_stock_0_5_is_reused_and_makes_no_bad_pair(build_llama, t
 def test_no_mutant_survives(pin):
     result = mtpfarm("mutants", "--pin", pin, "--executor", "native")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count(" killed ") >= 12
+    assert result.stdout.count(" killed ") >= 26
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_no_mutant_survives(pin):
 def test_a_survivor_fails_and_a_compile_error_is_no_kill(tmp_path, replacement, code, verdict):
     files.copy(locations.defaults() / "matrix.yaml", tmp_path / "matrix.yaml")
     listing = yaml.safe_load((locations.defaults() / "patches/mutants.yaml").read_bytes())
-    comment = "// a saved carrier is this header, then the row"
+    comment = "// false while pending_h, the carrier, holds zeros instead of a row of the sequence"
     listing["mutants"]["no-replay"]["edits"][0] |= {"find": comment, "replace": replacement}
     files.write(tmp_path / "patches/mutants.yaml", yaml.safe_dump(listing).encode())
     result = mtpfarm("mutants", "--only", "no-replay", "--executor", "native", cwd=tmp_path)

@@ -101,7 +101,7 @@ def test_a_second_checkout_builds_from_s3_and_runs_no_compiler(compilable, secon
     assert "3 of 3 steps, 3 remote" in mtpfarm(*BUILD, cwd=second.folder, **there).stdout
     assert package(second, *BUILD, **there).read_bytes() == first.read_bytes()
 
-    second.pin["revision"] = 2
+    second.data["variants"]["cpu"]["limits"]["unpacked_mib"] += 1
     second.save()
     assert "2 of 3 steps, 2 remote" in mtpfarm(*BUILD, cwd=second.folder, **there).stdout
     assert [log.name.partition("-")[0] for log in second.cache.glob("logs/*")] == ["package"]

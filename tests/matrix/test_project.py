@@ -6,7 +6,7 @@ from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.matrix.project import Project
 
-TAG = "1.0.0-dev-r1-f5e6915c28f1"
+TAG = "1.0.0-dev-r2-f5e6915c28f1"
 
 
 @pytest.mark.parametrize(

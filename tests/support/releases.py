@@ -35,6 +35,8 @@ class Maintainer:
     def __init__(self, folder: Path):
         self.folder, self.dist = folder, folder / "dist"
         self.data = yaml.load(_MATRIX, yaml.CSafeLoader)
+        for pin in self.data["pins"].values():
+            pin["revision"] = 1
         self.secret, self.public = keys.generate(folder / "keys", str)
         self.save()
 

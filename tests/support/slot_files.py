@@ -7,15 +7,27 @@ from mtpfarm.verify.server import serving
 
 def reply_after_restoring(writer, reader, folder, start=basic.OPEN):
     """One build saves a conversation. The other restores it over another one, and goes on."""
-    arguments = [*models.Aviary(folder).arguments(models.hybrid), *CANARY_ARGUMENTS]
-    with serving(writer.unpack(folder / "writer") / "llama-server", arguments) as server:
+    return reply_from_file(reader, folder, *saved_conversation(writer, folder, start))
+
+
+def saved_conversation(writer, folder, start):
+    with _serving(writer, folder / "writer") as server:
         conversation = start + server.complete(start).text
         server.slot("save")
-        saved = server.slot_file.read_bytes()
-    with serving(reader.unpack(folder / "reader") / "llama-server", arguments) as server:
+        return conversation, server.slot_file.read_bytes()
+
+
+def reply_from_file(reader, folder, conversation, saved):
+    with _serving(reader, folder / "reader") as server:
         server.complete(basic.OTHER)
         server.slot_file.write_bytes(saved)
         server.slot("restore")
-        longer = closed(conversation) if OPENER in start else alphabet(len(conversation) + 9)
+        is_open = OPENER in conversation
+        longer = closed(conversation) if is_open else alphabet(len(conversation) + 9)
         [reply] = ask(server, longer, shared=conversation)
     return reply
+
+
+def _serving(build, folder):
+    program = build.unpack(folder) / "llama-server"
+    return serving(program, [*models.Aviary(folder).arguments(models.hybrid), *CANARY_ARGUMENTS])

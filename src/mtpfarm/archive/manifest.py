@@ -1,5 +1,6 @@
 """`manifest.json`: what an archive was made from, and the limits that the gate holds it to."""
 
+from operator import not_
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from mtpfarm.archive.document import Document, Record
 from mtpfarm.files import sha256_of
 
 MANIFEST = "manifest.json"
+REVISION_FLAG = "LLAMA_BUILD_REVISION"
 # What a test bundle holds besides the manifest's tests.
 DEVICE_TEST = "test-backend-ops"
 OLDEST_GLIBC = "glibc"
@@ -33,6 +35,8 @@ class Limits(Record):
     oldest_image: str | None = None
     symbol_prefixes: dict[str, str] = {}
     """How the symbols of a host library begin, where they may carry no version to tell."""
+    ca_bundles: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """Left out if empty, so that an earlier archive reproduces."""
 
 
 class Gpu(Record):
@@ -97,6 +101,12 @@ class Manifest(Document):
     def build_string(self) -> str:
         stamp = self.commit[:12] + ("" if self.stock else "-mtp-fixed")
         return f"version: {self.version} (build {self.build_number}, commit {stamp})"
+
+    @property
+    def revision_line(self) -> str | None:
+        """What `--version` adds, if the build was given a revision to show."""
+        is_shown = REVISION_FLAG in self.flags.get("core", {})
+        return f"revision: {self.revision}" if is_shown else None
 
 
 def list_files(folder: Path) -> dict[str, str]:

@@ -4,6 +4,8 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from mtpfarm.archive.document import Document, Record
 from mtpfarm.archive.names import report_beside
 from mtpfarm.errors import ArchiveError
@@ -50,6 +52,8 @@ class Fault(StrEnum):
     REUSE = "reuse"
     NO_DRAFTS = "no drafts"
     CRASH = "crash"
+    REFUSED = "refused"
+    MEMORY = "memory"
     OTHER = "other"
 
 
@@ -64,6 +68,27 @@ class Measurement(Record):
     prompt_seconds: float
 
 
+class Request(Record):
+    """A POST to the server."""
+
+    path: str
+    body: dict[str, JsonValue]
+    at_once: bool = False
+    """It is sent while the request before it is running."""
+    hang_up_after: int | None = None
+    """The client disconnects after this many tokens."""
+
+
+class Replay(Record):
+    """How to see a fault again. The last request, or one that runs at once with it, shows it."""
+
+    model: str
+    """The name that the task `canary` takes."""
+    variables: dict[str, str]
+    arguments: tuple[str, ...]
+    requests: tuple[Request, ...]
+
+
 class Check(Record):
     group: str
     name: str
@@ -75,6 +100,7 @@ class Check(Record):
     under_wine: bool = False
     seconds: float = 0
     replies: tuple[Measurement, ...] = ()
+    replay: Replay | None = None
 
     @property
     def title(self) -> str:

@@ -22,6 +22,7 @@ def collection() -> Collection:
         bumping.bump,
         caching.clean,
         proving.verify,
+        proving.canary,
         proving.mutants,
         releasing.tag_,
         releasing.plan,

@@ -4,18 +4,24 @@ from pathlib import Path
 
 from invoke import Context
 
-from mtpfarm.cli.options import open_farm, server_path
+from mtpfarm import locations
+from mtpfarm.cli.options import open_farm, server_path, whole_number
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import CheckFailedError, StepError, UsageError
 
+_MOST_SEQUENCES = 100_000
+_LAST_SEED = 999_999_999
+
 
 @task(
     path="An archive, a folder, or a llama-server.",
-    full="Add the harder routes, other kinds of model, a soak and a long chat.",
+    full="Add the harder routes, other kinds of model, a soak, a long chat and the search.",
     model="Run the routes on this MTP model too.",
     device="Prove it on the GPU too. Fails if there is none.",
     save="Add the results to the report beside the archive.",
+    sequences="Search this many more sequences of requests for a fault.",
+    seed="The seed of the first of those. Default: the first that --full does not use.",
 )
 def verify(
     _: Context,
@@ -25,6 +31,8 @@ def verify(
     json: bool = False,
     device: bool = False,
     save: bool = False,
+    sequences: str | None = None,
+    seed: str | None = None,
 ) -> None:
     """Test a llama-server for the bug. This runs the programs that it is given."""
     from mtpfarm.cli import tables
@@ -39,6 +47,7 @@ def verify(
         tiers=gate.FULL if full else gate.BASIC,
         model=Path(model) if model else None,
         on_device=device,
+        seeds=_seeds(sequences, seed),
     )
     if save:
         report.save_beside(subject)
@@ -48,6 +57,26 @@ def verify(
         tables.print_report(report)
     if not report.passed:
         raise tables.failure_of(report)
+
+
+def _seeds(sequences: str | None, seed: str | None) -> range:
+    from mtpfarm.verify.search.seeds import FIXED_SEEDS
+
+    if sequences is None:
+        if seed is not None:
+            raise UsageError("--seed needs --sequences. `--sequences 1` plays that seed alone.")
+        return range(0)
+    first = FIXED_SEEDS.stop if seed is None else whole_number("--seed", seed, 0, _LAST_SEED)
+    return range(first, first + whole_number("--sequences", sequences, 1, _MOST_SEQUENCES))
+
+
+@task(model="The `model` of a replay in a report, such as hybrid-random.", out="Default: here.")
+def canary(_: Context, model: str, out: str = ".") -> None:
+    """Write a generated model's files, to replay what the search found."""
+    from mtpfarm.verify.canary.kinds import Model
+
+    for path in Model.named(model).write(locations.typed(out)):
+        print(path)
 
 
 @task(only="Try only this mutant. May repeat.")

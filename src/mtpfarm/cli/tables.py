@@ -14,6 +14,7 @@ _ALWAYS_IN_FULL = (
     "server",
     "portability",
     "device",
+    "search",
 )
 _MARKS = {Status.PASSED: "ok", Status.FAILED: "FAILED"}
 
@@ -42,6 +43,8 @@ def print_report(report: Report) -> None:
     for check in report.checks:
         if check.name == "long chat" and check.replies:
             _print_replies(check)
+    if any(check.replay for check in report.checks):
+        print("With --json, the report holds the requests of each seed above, under `replay`.")
     if left_out:
         groups = "; ".join(dict.fromkeys(check.group for check in left_out))
         print(f"not run, {len(left_out)} routes that `verify --full` adds: {groups}")

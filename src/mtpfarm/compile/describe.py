@@ -80,6 +80,7 @@ def limits(target: Target) -> Limits:
         oldest_image=None if runtime.glibc else own.oldest_image,
         host_libraries=(*own.host_libraries, *runtime.libraries),
         symbol_prefixes=runtime.libraries,
+        ca_bundles=own.ca_bundles,
         unpacked_mib=own.unpacked_mib,
     )
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from mtpfarm.archive.manifest import REVISION_FLAG
 from mtpfarm.compile.toolchain import LockedToolchain
 from mtpfarm.executors.base import Command
 from mtpfarm.matrix.model import Core, Gpu, Plugin
@@ -37,6 +38,9 @@ def for_core(target: Target, toolchain: LockedToolchain) -> Recipe:
         "LLAMA_BUILD_UI": "OFF",
         "LLAMA_USE_PREBUILT_UI": "OFF",
     }
+    # Archives of revision 1 were built without it, and must reproduce.
+    if target.pin.revision > 1 and not target.stock:
+        fixed[REVISION_FLAG] = str(target.pin.revision)
     goal = "llama-server" if target.minimal else "all"
     return Recipe(toolchain, _flags(target, target.core) | fixed, goal)
 

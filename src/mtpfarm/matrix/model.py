@@ -138,6 +138,10 @@ class VariantLimits(Entry):
     """The oldest Windows that it is built for."""
     oldest_image: Image | None = None
     """The gate runs the archive in this image, and under the locked sysroot's glibc."""
+    ca_bundles: tuple[
+        Annotated[str, text(r"^/etc(/[\w-][\w.-]*)+$", "/etc/ssl/cert.pem")], ...
+    ] = ()
+    """HTTPS must work on a Linux system that keeps its certificates in any one of these files."""
     host_libraries: tuple[Name, ...]
     """All that a binary may need from outside the archive, besides its toolchain's runtime."""
     unpacked_mib: int = Field(ge=1)

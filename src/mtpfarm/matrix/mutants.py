@@ -17,6 +17,8 @@ class Mutant(Entry):
     """The patch that it undoes a part of: its file name, without number and suffix."""
     series: tuple[Name, ...] = ()
     """The series that it is for. Default: all."""
+    minimal: bool = True
+    """False if only a program other than the server shows it."""
     edits: tuple[Edit, ...] = Field(min_length=1)
 
 

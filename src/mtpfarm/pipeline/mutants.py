@@ -15,9 +15,12 @@ from mtpfarm.matrix.yaml_file import YamlFile, suggestion
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source.store import SourceStore
 from mtpfarm.verify import cpp_tests, gate
+from mtpfarm.verify.routes import programs
 from mtpfarm.verify.routes.route import Tier
 
 _TIERS = (Tier.BASIC, Tier.HARDER)
+_NEED_NO_SERVER = (cpp_tests.GROUP, programs.GROUP)
+_ALSO_KILL = ("archive: revision", "portability: each CA bundle")
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,20 @@ def trials(farm: Farm, runner: Runner, target: Target, only: list[str]) -> Itera
         if name not in mutants:
             raise UsageError(f"Unknown mutant '{name}'. {suggestion(name, mutants)}")
 
-    def gated(tree: str) -> Report:
-        plan = make_plan(farm.project, target, farm.store, tree, fixed.patches)
+    def gated(tree: str, *, minimal: bool = True) -> Report:
+        narrowed = replace(target, minimal=minimal)
+        plan = make_plan(farm.project, narrowed, farm.store, tree, fixed.patches)
         return gate.verify(package.archive(plan, runner), farm.reporter, tiers=_TIERS)
 
-    if not (control := gated(fixed.tree)).passed:
-        failed = ", ".join(check.title for check in control.failures)
-        raise CheckFailedError(f"The fix itself fails, so a kill would show nothing: {failed}")
-    for name in only or mutants:
-        mutant = mutants[name]
+    chosen = {name: mutants[name] for name in only or mutants}
+    for minimal in {mutant.minimal for mutant in chosen.values()}:
+        if not (control := gated(fixed.tree, minimal=minimal)).passed:
+            failed = ", ".join(check.title for check in control.failures)
+            raise CheckFailedError(f"The fix itself fails, so a kill would show nothing: {failed}")
+    for name, mutant in chosen.items():
         farm.reporter.note(f"mutant {name}")
         try:
-            report = gated(mutate(farm.store, fixed.tree, mutant))
+            report = gated(mutate(farm.store, fixed.tree, mutant), minimal=mutant.minimal)
         except (PatchError, StepError) as error:
             yield Trial(name, mutant.patch, error=str(error))
             continue
@@ -66,7 +71,9 @@ def judge(name: str, mutant: Mutant, failures: list[Check]) -> Trial:
     kills = [
         check
         for check in failures
-        if check.group == cpp_tests.GROUP or set(check.faults) - {Fault.OTHER}
+        if check.group in _NEED_NO_SERVER
+        or check.title in _ALSO_KILL
+        or set(check.faults) - {Fault.OTHER}
     ]
     if failures and not kills:
         return Trial(name, mutant.patch, error=f"{failures[0].title}: {failures[0].detail}")

@@ -11,7 +11,7 @@ from mtpfarm.source import series
 from mtpfarm.source.git import git
 from mtpfarm.source.worktree import WorkTree, left_by_bump
 
-PATCHABLE = ("common/", "tools/server/", "tests/")
+PATCHABLE = ("common/", "src/", "tests/", "tools/")
 
 
 class State(StrEnum):

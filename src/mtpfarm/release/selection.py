@@ -20,8 +20,9 @@ LEVELS = {
     "software": Level.SOFTWARE,
     "hardware": Level.HARDWARE,
 }
-# Their checks need qemu, Docker or a GPU. Every other check must have run.
-_MAY_BE_LEFT_OUT = ("portability", "device")
+# Their checks need qemu, Docker, a GPU, or tools that a matrix may leave out of its archives. Every
+# other check must have run.
+_MAY_BE_LEFT_OUT = ("portability", "device", "programs")
 
 
 @dataclass(frozen=True, kw_only=True)

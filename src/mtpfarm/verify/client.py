@@ -26,6 +26,10 @@ class CrashError(ReplyError):
     """The server died during a request."""
 
 
+class StreamError(ReplyError):
+    """The server gave up on a reply after its stream had begun."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     text: str
@@ -37,6 +41,9 @@ class Reply:
     prompt_seconds: float
     generated: int = 0
     generation_seconds: float = 0
+    slot: int | None = None
+    log_probabilities: tuple[float | None, ...] = ()
+    """Of each token, if `n_probs` asked for them and the server gave them."""
 
 
 def loopback_session() -> requests.Session:
@@ -54,9 +61,10 @@ class Client:
     timeout: float = 60
     slowness: float = 1
     _sent: list[Prompt] = field(default_factory=list)
+    pid: int | None = None
 
     def complete(self, prompt: Prompt, length: int = REPLY_TOKENS, **options: object) -> Reply:
-        return _reply(self._json("/completion", self._completion(prompt, length, options)))
+        return parse_reply(self._json("/completion", self._completion(prompt, length, options)))
 
     def complete_twice(self, prompt: Prompt, length: int = REPLY_TOKENS) -> list[Reply]:
         """One request, answered by a slot and by its copy."""
@@ -64,23 +72,24 @@ class Client:
         answers = self._json("/completion", body)
         if not isinstance(answers, list) or len(answers) != 2:
             raise ReplyError("n_cmpl 2 did not give two completions")
-        return [_reply(answer) for answer in answers]
+        return [parse_reply(answer) for answer in answers]
 
     def chat(self, messages: Sequence[Mapping[str, object]], length: int) -> Reply:
         body = {"messages": messages, "max_tokens": length, "temperature": 0}
-        return _reply(self._json("/v1/chat/completions", body))
+        return parse_reply(self._json("/v1/chat/completions", body))
 
     def hang_up(self, prompt: Prompt, after: int, length: int = 2000) -> str:
         """Ask for a long reply, disconnect after some tokens, and return their text."""
         body = self._completion(prompt, length, {"stream": True})
-        text = ""
         with self.post("/completion", body, stream=True) as response:
-            for line in response.iter_lines():
-                if line.startswith(b"data: "):
-                    text += json.loads(line.removeprefix(b"data: ")).get("content", "")
-                if len(text) >= after:
-                    return text
-        raise ReplyError(f"a streamed reply ended after {len(text)} tokens")
+            return read_stream(response, after)
+
+    def wait_until_idle(self) -> None:
+        deadline = time.monotonic() + self.timeout * self.slowness
+        while any(slot["is_processing"] for slot in self.get("/slots")):
+            if time.monotonic() > deadline:
+                raise ReplyError("a slot is still busy long after its client left")
+            time.sleep(0.005)
 
     def slot(self, action: str) -> None:
         self._json(f"/slots/0?action={action}", {"filename": self.slot_file.name})
@@ -96,6 +105,12 @@ class Client:
         with loopback_session() as session:
             timeout = self.timeout * self.slowness
             return session.post(self.url + path, json=body, stream=stream, timeout=timeout)
+
+    def get(self, path: str) -> Any:
+        with loopback_session() as session:
+            response = session.get(self.url + path, timeout=self.timeout * self.slowness)
+        response.raise_for_status()
+        return response.json()
 
     def log(self) -> str:
         return self.log_file.read_text(encoding="utf-8", errors="replace")
@@ -131,7 +146,21 @@ class Client:
         return response.json()
 
 
-def _reply(answer: Any) -> Reply:
+def read_stream(response: requests.Response, length: int) -> str:
+    """The start of a streamed reply, of at least `length` characters."""
+    text = ""
+    for line in response.iter_lines():
+        if line.startswith(b"data: "):
+            event = json.loads(line.removeprefix(b"data: "))
+            if "error" in event:
+                raise StreamError(f"an error in its stream: {json.dumps(event['error'])[:200]}")
+            text += event.get("content", "")
+        if len(text) >= length:
+            return text
+    raise ReplyError(f"a streamed reply ended after {len(text)} tokens")
+
+
+def parse_reply(answer: Any) -> Reply:
     try:
         timings = answer["timings"]
         message = answer["choices"][0]["message"] if "choices" in answer else answer
@@ -145,6 +174,11 @@ def _reply(answer: Any) -> Reply:
             prompt_seconds=timings["prompt_ms"] / 1000,
             generated=timings["predicted_n"],
             generation_seconds=timings["predicted_ms"] / 1000,
+            slot=answer.get("id_slot"),
+            log_probabilities=tuple(
+                each["logprob"] if each.get("top_logprobs") else None
+                for each in answer.get("completion_probabilities", ())
+            ),
         )
     except (LookupError, TypeError) as error:
         raise ReplyError(f"a reply lacks {error}") from error

@@ -3,8 +3,9 @@
 import os
 import platform
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -27,11 +28,13 @@ from mtpfarm.verify import audit, cpp_tests, device, https, portability, server,
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes import catalogue, compared
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
+from mtpfarm.verify.search import seeds as search
 from mtpfarm.verify.unpacked import SERVER, Unpacked, is_archive, unpack
 
 BASIC = frozenset({Tier.BASIC})
 FULL = frozenset(Tier)
 _MOST_SERVERS = 4
+_FULL_RUNS_IT = "`verify --full` runs it"
 
 
 def verify(
@@ -41,7 +44,9 @@ def verify(
     tiers: Collection[Tier] = BASIC,
     model: Path | None = None,
     on_device: bool = False,
+    seeds: range = range(0),
 ) -> Report:
+    """`seeds` are those of more sequences to search."""
     path = path.absolute()
     if not path.exists():
         raise UsageError(f"{path} does not exist. Give an archive, a folder or a {SERVER}.")
@@ -52,7 +57,7 @@ def verify(
         unpacked = unpack(path, scratch)
         with wine.where_needed(unpacked.program, reporter) as under:
             run = _Run(unpacked, models.Aviary(scratch), under, reporter)
-            verdict = run.checks_to_verdict(tiers, model, on_device)
+            verdict = run.checks_to_verdict(tiers, model, on_device, seeds)
             run.own_up_to_wine()
     return Report(
         subject=path.name,
@@ -66,6 +71,16 @@ def verify(
         level=run.level,
         device=run.device,
     )
+
+
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    """One for each server that may run at once. After an error, no further work starts."""
+    pool = ThreadPoolExecutor(min(_MOST_SERVERS, os.cpu_count() or 1))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class _Run:
@@ -83,7 +98,7 @@ class _Run:
         self.device: Device | None = None
 
     def checks_to_verdict(
-        self, tiers: Collection[Tier], model: Path | None, on_device: bool
+        self, tiers: Collection[Tier], model: Path | None, on_device: bool, seeds: range
     ) -> Verdict:
         unpacked, manifest = self._unpacked, self._unpacked.manifest
         if manifest:
@@ -105,6 +120,12 @@ class _Run:
         self._routes("routes", self._subject, catalogue.ROUTES, tiers, limits)
         if model:
             self._routes("routes", self._subject, compared.routes_on(model.absolute()), FULL, {})
+        if Tier.SEARCH in tiers:
+            self._search(search.FIXED, search.FIXED_SEEDS)
+        else:
+            self.checks.append(not_run(search.GROUP, search.FIXED, _FULL_RUNS_IT))
+        if seeds:
+            self._search(f"seeds {seeds[0]} to {seeds[-1]}", seeds)
         if manifest:
             self._archive_checks(manifest)
 
@@ -175,27 +196,31 @@ class _Run:
     ) -> None:
         chosen = [route for route in routes if route.tier in tiers]
         done: dict[str, Check] = {}
-        pool = ThreadPoolExecutor(min(_MOST_SERVERS, os.cpu_count() or 1))
-        with self._reporter.step(title) as progress:
-            try:
-                # Slow routes stay on this thread, where Ctrl-C stops them at once.
-                quick = [route for route in chosen if route.tier is not Tier.SLOW]
-                slow = [route for route in chosen if route.tier is Tier.SLOW]
-                for run, group in ((pool.map, quick), (map, slow)):
-                    for check in run(lambda route: route.check(subject, known_limits), group):
-                        done[check.title] = check
-                        progress(len(done), len(chosen))
-            finally:
-                pool.shutdown(cancel_futures=True)
+        with self._reporter.step(title) as progress, _threads() as pool:
+            # Slow routes stay on this thread, where Ctrl-C stops them at once.
+            quick = [route for route in chosen if route.tier is not Tier.SLOW]
+            slow = [route for route in chosen if route.tier is Tier.SLOW]
+            for run, group in ((pool.map, quick), (map, slow)):
+                for check in run(lambda route: route.check(subject, known_limits), group):
+                    done[check.title] = check
+                    progress(len(done), len(chosen))
         self.checks += [
-            done.get(route.title) or not_run(route.group, route.name, "`verify --full` runs it")
+            done.get(route.title) or not_run(route.group, route.name, _FULL_RUNS_IT)
             for route in routes
         ]
+
+    def _search(self, name: str, seeds: range) -> None:
+        with self._reporter.step(f"{search.GROUP}, {name}") as progress, _threads() as pool:
+            self.checks += search.checks(self._subject, name, seeds, pool, progress)
 
     def _archive_checks(self, manifest: Manifest) -> None:
         due = manifest.build_string
         wrong = [] if self.build_string == due else [f"it says '{self.build_string}', not '{due}'"]
         self.checks.append(outcome("archive", "build string", wrong, "equals the manifest"))
+        if line := manifest.revision_line:
+            lines = server.ask(self._subject.program, "--version", self._launch).splitlines()
+            lacking = [] if line in lines else [f"--version has no line '{line}'"]
+            self.checks.append(outcome("archive", "revision", lacking, "equals the manifest"))
         if manifest.web_ui:
             self.checks.append(web_ui.check_web_ui(self._subject))
         else:
@@ -203,6 +228,10 @@ class _Run:
         with self._reporter.step(portability.GROUP):
             self.checks.append(https.check_https(self._subject, self._wine))
             self.checks += portability.checks(self._unpacked, manifest, self._subject)
+            if (bundles := manifest.limits.ca_bundles) and not manifest.stock:
+                self.checks.append(
+                    https.check_ca_bundles(self._subject, portability.GROUP, bundles)
+                )
         if self._unpacked.tests is None:
             reason = "there is no test bundle beside the archive"
             self.checks += [

@@ -1,26 +1,53 @@
 """The server downloads a model over HTTPS, and only from a host that it has reason to trust."""
 
+import os
 import platform
+import shutil
 import ssl
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from mtpfarm import processes
-from mtpfarm.archive.report import Check, outcome
+from mtpfarm.archive.report import Check, not_run, outcome
 from mtpfarm.verify.authority import HOST, Authority
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes.route import Subject
-from mtpfarm.verify.server import environment
+from mtpfarm.verify.server import Launch, environment
 from mtpfarm.verify.wine import Wine
 
 GROUP, NAME = "archive", "HTTPS"
+CA_BUNDLES = "each CA bundle"
 _SECONDS = 60
 _REFUSAL_SECONDS = 1  # llama.cpp goes on to retry for much longer
+
+
+# In a mount namespace of its own, /etc becomes one bundle and the name of this machine.
+_WITH_ONE_BUNDLE = (
+    *("unshare", "--map-root-user", "--mount", "sh", "-c"),
+    'mount -t tmpfs none /etc && echo "127.0.0.1 localhost" > /etc/hosts && mkdir -p "${0%/*}" && '
+    'cp "$SSL_CERT_FILE" "$0" && unset SSL_CERT_FILE SSL_CERT_DIR && exec "$@"',
+)
+
+
+def check_ca_bundles(subject: Subject, group: str, paths: Sequence[str]) -> Check:
+    probe = [*_WITH_ONE_BUNDLE, "/etc/probe", "true"]
+    env = os.environ | {"SSL_CERT_FILE": os.devnull}
+    if not shutil.which(probe[0]) or processes.capture(probe, env=env).returncode:
+        return not_run(group, CA_BUNDLES, "it needs unshare, and the right to make namespaces")
+    model, authority = subject.aviary.files(models.hybrid)["-m"].read_bytes(), Authority()
+    problems = []
+    with _serving(model, authority) as (url, _):
+        for path in paths:
+            alone = replace(subject, launch=Launch(through=(*_WITH_ONE_BUNDLE, path)))
+            if _download(alone, url, authority) != model:
+                problems.append(f"it does not trust {path}")
+    return outcome(group, CA_BUNDLES, problems, f"HTTPS works with any one of {len(paths)} files")
 
 
 def check_https(subject: Subject, wine: Wine | None = None) -> Check:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ START_SECONDS = 120 if sys.platform == "darwin" else 20  # Metal compiles its sh
 # Part 1 of the gate must not depend on the machine's GPU. Metal has no such switch.
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": ""}
 _HOMES = ("APPDATA", "LOCALAPPDATA", "USERPROFILE") if sys.platform == "win32" else ("HOME",)
-_PORTS_GIVEN: set[int] = set()
+_PORTS_GIVEN: deque[int] = deque(maxlen=256)
 _PORTS_LOCK = threading.Lock()
 _FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
 _FOLDERS = re.compile(r"(?<!\S)/[^\s:]*/")  # they would crowd the cause out of a short line
@@ -129,7 +130,8 @@ def serving(
                 process = stack.enter_context(started)
             except OSError as error:
                 raise ServerStartError(f"it cannot be run: {error.strerror}") from error
-            client = Client(f"http://127.0.0.1:{port}", folder, log, slowness=launch.slowness)
+            url = f"http://127.0.0.1:{port}"
+            client = Client(url, folder, log, slowness=launch.slowness, pid=process.pid)
             deadline = time.monotonic() + patience
             while not _is_healthy(session, client.url):
                 if process.poll() is not None:
@@ -151,13 +153,13 @@ def serving(
 
 
 def _free_port() -> int:
-    """Never the same twice: a server on another thread may not have taken its port yet."""
+    """None of the last ones: a server on another thread may not have taken its port yet."""
     with _PORTS_LOCK:
         while True:
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 port = int(listener.getsockname()[1])
             if port not in _PORTS_GIVEN:
-                _PORTS_GIVEN.add(port)
+                _PORTS_GIVEN.append(port)
                 return port
 
 

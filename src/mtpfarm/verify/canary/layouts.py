@@ -186,6 +186,31 @@ def shared_kv_assistant() -> Layout:
     return Layout("gemma4-assistant", metadata, shapes)
 
 
+def plain(blocks: int = 2, heads: int = 1) -> Layout:
+    """A model with no MTP head. `heads` are those of its attention."""
+    block = {
+        **{f"attn_{name}.weight": (heads * HEAD, WIDTH) for name in "qkv"},
+        "attn_output.weight": (WIDTH, heads * HEAD),
+        **_norms("attn", "ffn"),
+        **_feed_forward(),
+    }
+    counts = dict.fromkeys(("attention.head_count", "attention.head_count_kv"), heads)
+    return Layout("llama", {**_metadata(blocks, heads=0), **counts}, _model(*[block] * blocks))
+
+
+def eagle3_draft() -> Layout:
+    block = {
+        **{f"attn_{name}.weight": (HEAD, 2 * WIDTH) for name in "qkv"},
+        "attn_output.weight": (WIDTH, HEAD),
+        "attn_norm_2.weight": (WIDTH,),
+        **_norms("attn", "ffn"),
+        **_feed_forward(),
+    }
+    target: dict[str, Value] = {"target_layers": [0, 0, 1], "target_hidden_size": WIDTH}
+    metadata = _metadata(1, heads=0) | target
+    return Layout("eagle3", metadata, _model(block) | {"fc.weight": (WIDTH, 3 * WIDTH)})
+
+
 def projector() -> Layout:
     """A vision encoder of one layer, in which an image of 32 by 32 pixels is one token."""
     width, patch = 32, 16

@@ -44,6 +44,16 @@ def shared_kv() -> Files:
     return _wired(layouts.shared_kv_target()) | {"-md": draft}
 
 
+def eagle3() -> Files:
+    draft = layouts.eagle3_draft()
+    return _wired(layouts.plain()) | {"-md": (draft, weights.wired_eagle3(draft))}
+
+
+def large_state() -> Files:
+    """Its KV cache takes 24 KiB for each token."""
+    return _wired(layouts.plain(blocks=24, heads=4))
+
+
 def separate_head(whole: Canary = hybrid) -> Files:
     layout, tensors = whole()["-m"]
     in_head = tuple(f"blk.{head}." for head in layout.heads)
@@ -61,8 +71,8 @@ def separate_head(whole: Canary = hybrid) -> Files:
     return {"-m": (replace(layout, metadata=headless), trunk), "-md": (layout, head)}
 
 
-def with_images(after_image: str) -> Files:
-    model, projector = layouts.hybrid(), layouts.projector()
+def with_images(after_image: str, layout: Callable[[], Layout] = layouts.hybrid) -> Files:
+    model, projector = layout(), layouts.projector()
     return {
         "-m": (model, weights.wired(model, after_image)),
         "--mmproj": (projector, weights.wired_projector(projector, after_image)),
@@ -91,7 +101,7 @@ class Aviary:
             if canary not in self._written:
                 number = len(self._written)
                 self._written[canary] = {
-                    flag: _write(self._folder / f"canary-{number}{flag}.gguf", *content)
+                    flag: write(self._folder / f"canary-{number}{flag}.gguf", *content)
                     for flag, content in canary().items()
                 }
             return self._written[canary]
@@ -100,7 +110,7 @@ class Aviary:
         return [word for flag, path in self.files(canary).items() for word in (flag, str(path))]
 
 
-def _write(path: Path, layout: Layout, tensors: Weights) -> Path:
+def write(path: Path, layout: Layout, tensors: Weights) -> Path:
     writer = gguf.GGUFWriter(path, layout.architecture)
     writer.add_name(NAME)
     for key, value in layout.metadata.items():

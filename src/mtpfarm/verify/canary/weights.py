@@ -44,8 +44,13 @@ def _embedding(meaning: Meaning | None) -> Tensor:
     return row
 
 
+def _embeddings(after_image: str) -> Tensor:
+    known = meanings(after_image)
+    return np.stack([_embedding(known.get(i)) for i in range(len(TOKENS))])
+
+
 def _is_scale(name: str) -> bool:
-    return name.endswith(("norm.weight", "scale.weight", "rope_freqs.weight"))
+    return name.endswith(("norm.weight", "scale.weight", "rope_freqs.weight", "norm_2.weight"))
 
 
 def _blank(layout: Layout) -> Weights:
@@ -70,8 +75,7 @@ def _wire_pair(projection: Tensor, token_scale: float = 1) -> None:
 
 def wired(layout: Layout, after_image: str = "a") -> Weights:
     weights = _blank(layout)
-    known = meanings(after_image)
-    weights["token_embd.weight"] = np.stack([_embedding(known.get(i)) for i in range(len(TOKENS))])
+    weights["token_embd.weight"] = _embeddings(after_image)
     _wire_output(weights["output.weight"], _ALARM_GAIN)
     lanes = np.arange(len(_ERROR))
     for head in layout.heads:
@@ -93,6 +97,22 @@ def wired_assistant(layout: Layout) -> Weights:
     return weights
 
 
+def wired_eagle3(layout: Layout) -> Weights:
+    """Its residual is the target's row and not the token, so only its first draft is right."""
+    weights = _blank(layout)
+    weights["token_embd.weight"] = _embeddings("a")
+    np.fill_diagonal(weights["fc.weight"], 1)
+    lanes = np.arange(len(_ERROR))
+    values = weights["blk.0.attn_v.weight"]
+    values[lanes[:-1], _I_AM] = values[lanes[-1], _WEIGHT] = _ATTENTION_GAIN
+    values[lanes[:-1], WIDTH + _NEXT] = -_ATTENTION_GAIN
+    weights["blk.0.attn_output.weight"][_ERROR, lanes] = _ATTENTION_GAIN
+    output = weights["output.weight"]
+    _wire_output(output, _ALARM_GAIN)
+    output[:, _NEXT] = output[:, np.roll(_NEXT, -1)]  # the letter after the row's "next"
+    return weights
+
+
 def wired_projector(layout: Layout, after_image: str) -> Weights:
     return _blank(layout) | {"mm.2.bias": _embedding(Meaning("a", after_image))}
 
@@ -106,7 +126,8 @@ def seeded(layout: Layout) -> Weights:
         if name.endswith("ssm_a"):
             weights[name][:] = -0.05  # a slow decay: the state remembers the whole prompt
     # Only letters are emitted, so replies are text, and end at their limit.
-    silent = np.ones(len(TOKENS), bool)
-    silent[[token_id(letter) for letter in ascii_lowercase]] = False
-    weights.get("output.weight", weights["token_embd.weight"])[silent] = 0
+    if "token_embd.weight" in weights:
+        silent = np.ones(len(TOKENS), bool)
+        silent[[token_id(letter) for letter in ascii_lowercase]] = False
+        weights.get("output.weight", weights["token_embd.weight"])[silent] = 0
     return weights

@@ -5,7 +5,18 @@ from dataclasses import replace
 from functools import partial
 
 from mtpfarm.verify.canary import layouts, models
-from mtpfarm.verify.routes import basic, compared, harder
+from mtpfarm.verify.routes import (
+    adapters,
+    basic,
+    compared,
+    full_cache,
+    harder,
+    moved_state,
+    options,
+    programs,
+    slot_files,
+    window_cells,
+)
 from mtpfarm.verify.routes.long_chat import long_chat
 from mtpfarm.verify.routes.route import Route, Script, Tier
 from mtpfarm.verify.routes.soak import soak
@@ -112,4 +123,11 @@ ROUTES = [
         "random weights, shared KV",
         partial(models.seeded, layouts.shared_kv_target, layouts.shared_kv_assistant),
     ),
+    *full_cache.ROUTES,
+    *window_cells.ROUTES,
+    *moved_state.ROUTES,
+    *adapters.ROUTES,
+    *slot_files.ROUTES,
+    *options.ROUTES,
+    *programs.ROUTES,
 ]

@@ -1,8 +1,8 @@
 """Routes through requests that end early, damaged files, and moves of the KV cache."""
 
-import base64
 from collections.abc import Callable
 
+from mtpfarm.verify.canary.images import encoded_image
 from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, closed, opened
 from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.basic import OTHER, WHOLE, converse
@@ -85,10 +85,11 @@ def truncated_slot_file(server: Client) -> list[Judged]:
     whole = server.slot_file.read_bytes()
     prompt = closed(conversation)
     replies = []
-    # Throughout the file, inside the last tensor of each section, and between two sections.
+    # Throughout the file, and inside the last tensor of each section. A file that ends between
+    # two sections is a whole one with no draft state.
     sections = [whole.index(magic) for magic in (b"SCKP", b"SDFT") if magic in whole]
     cuts = [len(whole) * eighths // 8 for eighths in range(8)]
-    cuts += [end - 100 for end in (*sections, len(whole))] + sections[1:]
+    cuts += [end - 100 for end in (*sections, len(whole))]
     for size in cuts:
         server.complete(OTHER)
         server.slot_file.write_bytes(whole[:size])
@@ -134,9 +135,7 @@ def cache_reuse(server: Client) -> list[Judged]:
 
 def image_turn(server: Client, side: int) -> list[Judged]:
     """A turn with an image of `side` by `side` tokens, then one more."""
-    pixels = 32 * side
-    image = b"P6 %d %d 255\n" % (pixels, pixels) + bytes(3 * pixels**2)
-    address = "data:image/x-portable-pixmap;base64," + base64.b64encode(image).decode()
+    address = f"data:image/x-portable-pixmap;base64,{encoded_image(side)}"
     content = [{"type": "image_url", "image_url": {"url": address}}]
     messages: list[dict[str, object]] = [
         {"role": "system", "content": alphabet(26)},

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from mtpfarm.archive.report import Check, Fault, Measurement, Status
+from mtpfarm.archive.report import Check, Fault, Measurement, Status, not_run
 from mtpfarm.errors import ServerStartError
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
@@ -15,9 +15,10 @@ from mtpfarm.verify.client import REPLY_TOKENS, Client, CrashError, Reply, Reply
 from mtpfarm.verify.server import DIRECT, Launch, serving
 
 # Later flags win, so a route may override any of these.
+SERVER_ARGUMENTS = ("-t", "1", "--device", "none", "--fit", "off", "--no-warmup")
 CANARY_ARGUMENTS = (
     *("--spec-type", "draft-mtp", "--spec-draft-n-max", "3", "--spec-draft-p-min", "0"),
-    *("-c", "4096", "-np", "1", "-t", "1", "--device", "none", "--fit", "off", "--no-warmup"),
+    *("-c", "4096", "-np", "1", *SERVER_ARGUMENTS),
 )
 
 Finding = tuple[Fault, str]
@@ -53,6 +54,11 @@ def reuse_findings(reply: Reply, reused: range) -> list[Finding]:
     return found
 
 
+def failure_finding(error: ReplyError | ServerStartError) -> Finding:
+    kind = Fault.CRASH if isinstance(error, CrashError) else Fault.OTHER
+    return kind, f"the server failed: {error}"
+
+
 def near(shared: int, slack: int = 8) -> range:
     """The cached tokens that are due. A checkpoint sits a few tokens before a prompt's end."""
     return range(max(1, shared - slack), shared + 1) if shared else range(1)
@@ -72,6 +78,10 @@ def require(condition: bool, otherwise: str) -> None:
     """Keep a route from passing with nothing tested."""
     if not condition:
         raise ReplyError(otherwise)
+
+
+class NotRunError(Exception):
+    """This machine or this archive lacks what a route needs."""
 
 
 def measurement(label: str, reply: Reply) -> Measurement:
@@ -111,6 +121,8 @@ class Tier(Enum):
     VARIATION = auto()
     """A basic route again, under other server options."""
     SLOW = auto()
+    SEARCH = auto()
+    """No route, but the search's fixed seeds."""
 
 
 @dataclass(frozen=True)
@@ -130,9 +142,10 @@ class Route:
         started = time.monotonic()
         try:
             outcome = self.run(subject)
+        except NotRunError as error:
+            return not_run(self.group, self.name, str(error))
         except (ReplyError, ServerStartError) as error:
-            kind = Fault.CRASH if isinstance(error, CrashError) else Fault.OTHER
-            outcome = Outcome(findings=[(kind, f"the server failed: {error}")])
+            outcome = Outcome(findings=[failure_finding(error)])
         faults = tuple(dict.fromkeys(fault for fault, _ in outcome.findings))
         status = Status.FAILED if faults else Status.PASSED
         detail = "; ".join(text for _, text in outcome.findings[:3]) or outcome.success

@@ -1,0 +1,90 @@
+"""What the programs do as they start and as they end."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from mtpfarm import processes
+from mtpfarm.archive.report import Fault
+from mtpfarm.verify import server
+from mtpfarm.verify.canary import models
+from mtpfarm.verify.canary.vocabulary import alphabet
+from mtpfarm.verify.routes.route import SERVER_ARGUMENTS, NotRunError, Outcome, Route, Subject
+from mtpfarm.verify.unpacked import executable
+
+GROUP = "programs"
+_MORE_THAN_A_PIPE_HOLDS = 2**21
+_READER_IS_LATE_SECONDS = 1
+
+
+def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
+    """A copy of a real plugin, under the name of one that no archive has."""
+    plugin = min(subject.program.parent.glob("*ggml-rpc.*"), default=None)
+    if plugin is None:
+        raise NotRunError("there is no RPC plugin beside the server")
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
+        folder = Path(name)
+        stray = Path(shutil.copy(plugin, folder / plugin.name.replace("rpc", "musa")))
+
+        def is_loaded(**variables: str) -> bool:
+            launch = subject.launch.plus(server.Launch(variables=server.NO_GPU | variables))
+            argv: processes.Argv = [subject.program, "--verbose", "--list-devices"]
+            try:
+                patience = server.START_SECONDS * launch.slowness
+                result = server.run(argv, launch, home=folder, timeout=patience)
+            except subprocess.TimeoutExpired:
+                return False
+            return stray.name in result.stdout + result.stderr
+
+        problems = ["it loads a plugin from the current folder"] * is_loaded()
+        if not is_loaded(GGML_BACKEND_PATH=str(stray)):
+            problems.append("it does not load the plugin that GGML_BACKEND_PATH names")
+    return Outcome(
+        findings=[(Fault.OTHER, problem) for problem in problems],
+        success="it loads a plugin from GGML_BACKEND_PATH, and none from the current folder",
+    )
+
+
+def _output_into_a_full_pipe(subject: Subject) -> Outcome:
+    program = executable(subject.program.parent, "llama-completion")
+    if not program.is_file():
+        raise NotRunError("there is no llama-completion beside the server")
+    launch, prompt, whole = subject.launch, alphabet(26), alphabet(52)
+    argv: processes.Argv = [
+        *launch.through,
+        program,
+        *subject.aviary.arguments(models.hybrid),
+        *SERVER_ARGUMENTS,
+        *("-c", "256", "-p", prompt, "-n", "26", "--temp", "0", "-no-cnv"),
+    ]
+    reading, writing = os.pipe()
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, open(reading, "rb") as pipe:  # noqa: PTH123
+        threading.Thread(target=_fill, args=[os.dup(writing)], daemon=True).start()
+        env = server.environment(Path(name)) | server.NO_GPU | dict(launch.variables)
+        with processes.running(
+            argv, output=writing, errors=subprocess.DEVNULL, cwd=Path(name), env=env
+        ) as process:
+            os.close(writing)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_READER_IS_LATE_SECONDS * launch.slowness)
+            stop = threading.Timer(server.START_SECONDS * launch.slowness, process.kill)
+            stop.start()
+            output = pipe.read().replace(b"\0", b"").decode(errors="replace").strip()
+            stop.cancel()
+    lost = [(Fault.TEXT, f"it wrote {output[:60]!r}, not {whole!r}")] * (output != whole)
+    return Outcome(findings=lost, success="all of its text reaches a reader that is late")
+
+
+def _fill(descriptor: int) -> None:
+    with suppress(OSError), os.fdopen(descriptor, "wb") as pipe:
+        pipe.write(bytes(_MORE_THAN_A_PIPE_HOLDS))
+
+
+ROUTES = [
+    Route(GROUP, "plugin in the current folder", _plugin_in_the_current_folder),
+    Route(GROUP, "output into a full pipe", _output_into_a_full_pipe),
+]

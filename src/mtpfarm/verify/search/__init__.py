@@ -1,0 +1,1 @@
+"""Seeded sequences of requests, each reply judged against that of a fresh server."""

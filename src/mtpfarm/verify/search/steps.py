@@ -1,0 +1,89 @@
+"""The steps of a sequence. Each is whole in itself, so any of them can be left out."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import JsonValue
+
+from mtpfarm.archive.report import Request
+from mtpfarm.verify.search import prompts
+from mtpfarm.verify.search.setups import Setup
+
+
+@dataclass(frozen=True)
+class Completion:
+    prompt: str
+    length: int = 12
+    copies: int = 1
+    slot: int | None = None
+    cache_prompt: bool = True
+    stop: str | None = None
+    hang_up_after: int | None = None
+    least_cached: int = 0
+    """A route may ask for more than the plain rule predicts."""
+
+    @property
+    def most_tokens(self) -> int:
+        """That it leaves in a slot. The last token of a reply is never decoded."""
+        return prompts.tokens_in(self.prompt) + self.length - 1
+
+    def request(self, setup: Setup) -> Request:
+        body: dict[str, JsonValue] = {
+            "prompt": prompts.as_json(self.prompt),
+            "n_predict": self.length,
+            "temperature": 0,
+        }
+        options: tuple[tuple[bool, str, JsonValue], ...] = (
+            (setup.random_weights, "n_probs", 2),
+            (self.copies > 1, "n_cmpl", self.copies),
+            (self.slot is not None, "id_slot", self.slot),
+            (not self.cache_prompt, "cache_prompt", False),
+            (self.stop is not None, "stop", [self.stop]),
+            (self.hang_up_after is not None, "stream", True),
+        )
+        body |= {key: value for wanted, key, value in options if wanted}
+        return Request(path="/completion", body=body, hang_up_after=self.hang_up_after)
+
+
+@dataclass(frozen=True)
+class AtOnce:
+    completions: tuple[Completion, ...]
+
+    @property
+    def is_one_request(self) -> bool:
+        """Prompts with the same options go in one request, which leaves nothing to timing."""
+        options = {replace(each, prompt="", least_cached=0) for each in self.completions}
+        return len(options) == 1 and self.completions[0].hang_up_after is None
+
+
+@dataclass(frozen=True)
+class SlotAction:
+    action: Literal["save", "restore", "erase"]
+    slot: int = 0
+    file: str = "slot.bin"
+
+
+Step = Completion | AtOnce | SlotAction
+
+
+@dataclass(frozen=True)
+class Sequence:
+    setup: Setup
+    steps: tuple[Step, ...]
+
+
+def completions_of(step: Step) -> tuple[Completion, ...]:
+    if isinstance(step, AtOnce):
+        return step.completions
+    return (step,) if isinstance(step, Completion) else ()
+
+
+def requests_of(step: Step, setup: Setup) -> list[Request]:
+    if isinstance(step, SlotAction):
+        path = f"/slots/{step.slot}?action={step.action}"
+        return [Request(path=path, body={"filename": step.file})]
+    first, *others = (each.request(setup) for each in completions_of(step))
+    if isinstance(step, AtOnce) and step.is_one_request:
+        body = first.body | {"prompt": [each.body["prompt"] for each in (first, *others)]}
+        return [first.model_copy(update={"body": body})]
+    return [first, *(each.model_copy(update={"at_once": True}) for each in others)]
