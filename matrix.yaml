@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=matrix.schema.json
-# docs/matrix.md describes each key.
+# docs/maintain/matrix.md describes each key.
 schema: 1
 upstream: https://github.com/ggml-org/llama.cpp
 default_pin: "1.0"
@@ -258,7 +258,7 @@ toolchains:
     ships: [libvulkan-headers, spirv-headers]
     runtime: { name: Vulkan, version: "1.2", libraries: { vulkan-1.dll: vk } }
 
-  # Both need a developer prompt of Visual Studio 2022. docs/windows.md lists the variables.
+  # Both need a developer prompt of Visual Studio 2022. docs/maintain/windows.md lists the variables.
   msvc:
     kind: host
     packages: [cl, cmake, ninja, node, npm]

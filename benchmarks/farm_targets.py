@@ -22,10 +22,10 @@ from pathlib import Path
 
 from benchmarks import throughput, upstream_recipe
 from mtpfarm import files, locations, machine
-from mtpfarm.archive import tarball
 from mtpfarm.cli.tables import print_table
 from mtpfarm.cli.terminal import Terminal
-from mtpfarm.compile.plan import Plan
+from mtpfarm.compile.steps.plan import Plan
+from mtpfarm.formats import tarball
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.pipeline.toolchains import native_prefix

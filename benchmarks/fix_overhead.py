@@ -14,12 +14,12 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from mtpfarm.archive import tarball
 from mtpfarm.cli.tables import print_table
+from mtpfarm.formats import tarball
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS
-from mtpfarm.verify.server import serving
+from mtpfarm.verify.under_test.server import serving
 
 PROMPT_TOKENS = 2000
 REPLY_TOKENS = 800
@@ -55,7 +55,7 @@ def main() -> None:
     order = random.Random(1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = models.Aviary(folder).arguments(models.hybrid)
+        model = models.CanaryFolder(folder).arguments(models.hybrid)
         archives = {"stock": options.stock, "again": options.stock, "fixed": options.fixed}
         servers = {
             label: tarball.unpack(archive, folder / label) / "llama-server"

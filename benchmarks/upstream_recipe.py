@@ -7,12 +7,12 @@ from pathlib import Path
 
 import yaml
 
-from mtpfarm.compile import recipe
-from mtpfarm.compile.cache import StepCache
-from mtpfarm.compile.plan import Plan
-from mtpfarm.compile.runner import Runner
-from mtpfarm.compile.toolchain import LockedToolchain
-from mtpfarm.executors.base import Command
+from mtpfarm.commands import Command
+from mtpfarm.compile.cache.local import StepCache
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps import recipe
+from mtpfarm.compile.steps.plan import Plan
+from mtpfarm.compile.toolchains.locked import LockedToolchain
 from mtpfarm.pipeline.farm import Farm
 
 _JOBS = ("ubuntu-cpu", "ubuntu-vulkan")

@@ -8,15 +8,18 @@ import docker
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mtpfarm import locations
-from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm import files, locations
+from mtpfarm.compile.toolchains.locked import LockedToolchain
 from mtpfarm.events import Silent
-from mtpfarm.matrix.project import Project, host_platform
+from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.pipeline.toolchains import native_prefix
-from mtpfarm.verify import means
+from mtpfarm.release import wheel
+from mtpfarm.systems import host_platform
+from mtpfarm.verify.checks import prerequisites
 from tests.support.github import GitHubStandIn
 from tests.support.needs import give_up
+from tests.support.releases import Maintainer
 from tests.support.s3 import BUCKET, seaweed
 from tests.support.tiny import TinyProject
 
@@ -35,6 +38,8 @@ os.environ["MTPFARM_SOURCE"] = "pypi"
 for name in list(os.environ):
     if name.startswith(("AWS_", "MTPFARM_REMOTE", "MTPFARM_SIGNING", "MTPFARM_KEY", "GH_TOKEN")):
         del os.environ[name]
+# Nor may the tasks that they run write to the page of the job that runs them.
+os.environ.pop("GITHUB_ACTIONS", None)
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
@@ -113,9 +118,9 @@ def base_image(engine, real_farm):
 @pytest.fixture(scope="session")
 def oldest_image(engine, real_farm):
     named = real_farm.project.matrix.variants["cpu"].limits.oldest_image
-    if missing := means.missing_image(named):
+    if missing := prerequisites.missing_image(named):
         give_up(f"it needs {missing}")
-    return means.oldest_image(named)
+    return prerequisites.oldest_image(named)
 
 
 @pytest.fixture
@@ -171,3 +176,24 @@ def address(request, tmp_path):
 @pytest.fixture
 def short_pauses(monkeypatch):
     monkeypatch.setattr("mtpfarm.stores.base.FIRST_PAUSE_SECONDS", 0.01)
+
+
+@pytest.fixture(scope="session")
+def real_wheel(tmp_path_factory):
+    return wheel.make(tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture
+def maintainer(tmp_path, real_wheel, monkeypatch):
+    def made_once(folder):
+        files.copy(real_wheel, folder / real_wheel.name)
+        return folder / real_wheel.name
+
+    monkeypatch.setattr(wheel, "make", made_once)
+    return Maintainer(tmp_path / "maintainer")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A store that is a folder."""
+    return tmp_path / "store"

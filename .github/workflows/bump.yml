@@ -1,4 +1,4 @@
-# docs/patches.md describes it. It never publishes.
+# docs/maintain/patches.md describes it. It never publishes.
 name: Bump
 
 on:

@@ -1,4 +1,4 @@
-# docs/releasing.md says how to set this up. matrix.yaml decides which jobs there are.
+# docs/maintain/releasing.md says how to set this up. matrix.yaml decides which jobs there are.
 name: Release
 
 on:

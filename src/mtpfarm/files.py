@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import filelock
-
 from mtpfarm.events import Halt, Reporter
 
 
@@ -24,26 +22,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def code_digest(*paths: Path) -> str:
-    """The hash of some of mtpfarm's own modules, for results that depend on that code."""
-    modules = (sorted(path.rglob("*.py")) if path.is_dir() else [path] for path in paths)
-    return digest([[sha256_of(module) for module in group] for group in modules])
-
-
 def magic(path: Path) -> bytes:
-    """The first bytes of a file. None for a link to one."""
+    """The first bytes of a file. A link to one has none."""
     if path.is_symlink() or not path.is_file():
         return b""
     with path.open("rb") as file:
         return file.read(4)
-
-
-def is_elf(path: Path) -> bool:
-    return magic(path) == b"\x7fELF"
-
-
-def is_pe(path: Path) -> bool:
-    return magic(path).startswith(b"MZ")
 
 
 def copy(source: Path, destination: Path) -> None:
@@ -96,6 +80,8 @@ def locked(
     path: Path, purpose: str, reporter: Reporter, halt: Halt | None = None
 ) -> Iterator[None]:
     """Keep other processes away from `path` for the block."""
+    import filelock  # slow to import
+
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
     try:

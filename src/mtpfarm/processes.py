@@ -1,6 +1,7 @@
 """Child processes that end with the block that started them, and their children too."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from typing import IO
 from mtpfarm.events import Halt
 
 Argv = Sequence[str | Path]
+_ANSWER_SECONDS = 20
 
 
 @contextmanager
@@ -95,3 +97,13 @@ def capture(
     with running(argv, output=subprocess.PIPE, errors=subprocess.PIPE, cwd=cwd, env=env) as process:
         stdout, stderr = process.communicate(timeout=timeout)
         return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+
+
+def answer(program: str, *arguments: str) -> str:
+    """What a tool of this machine prints. Nothing, if it is missing or hangs."""
+    if not (path := shutil.which(program) or shutil.which(program, path="/usr/sbin:/sbin")):
+        return ""
+    try:
+        return capture([path, *arguments], timeout=_ANSWER_SECONDS).stdout.decode()
+    except subprocess.TimeoutExpired:
+        return ""

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from mtpfarm import locations
+from mtpfarm.cli.tables import print_table
 from mtpfarm.cli.task import describe
 from tests.support.command import mtpfarm
 
@@ -83,3 +84,24 @@ def test_help_imports_no_heavy_library():
 def test_a_full_disk_is_said_in_plain_words():
     message, code = describe(OSError(errno.ENOSPC, "No space left on device", "/cache/x"))
     assert (message.startswith("error: The disk is full at /cache/x."), code) == (True, 8)
+
+
+def test_install_loads_nothing_that_builds_or_publishes(maintainer, folder, tmp_path):
+    maintainer.add_required()
+    maintainer.publish(str(folder))
+    flags = ("--source", folder, "--pubkey", maintainer.public, "--prefix", tmp_path / "prefix")
+    result = mtpfarm("install", *flags, PYTHONPROFILEIMPORTTIME="1")
+    imported = set(result.stderr.split())
+    if sys.platform == "linux":  # it gets as far as starting the stand-in for a server
+        assert (result.returncode, "mtpfarm.verify.checks.device" in imported) == (11, True)
+    parts = ("compile", "executors", "matrix", "release", "source", "toolchain_kinds")
+    heavy = {"boto3", "cyclonedx", "docker", "jinja2", "lief", "rattler"}
+    assert "mtpfarm.client.choice" in imported
+    assert not imported & (heavy | {f"mtpfarm.{part}" for part in parts})
+
+
+def test_a_row_of_a_table_stays_one_line_in_a_pipe(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    print_table([("[b]a", "x\ty", "z" * 200), ("bb", "", "")], " ")
+    assert capsys.readouterr().out == f" [b]a  x y  {'z' * 200}\n bb\n"

@@ -50,7 +50,7 @@ def test_an_interrupt_stops_the_server_which_listens_on_loopback(tmp_path, signu
 
 
 def test_a_model_without_mtp_is_bad_usage(tmp_path):
-    trunk = models.Aviary(tmp_path).files(models.separate_head)["-m"]
+    trunk = models.CanaryFolder(tmp_path).files(models.separate_head)["-m"]
     result = mtpfarm("verify", server(tmp_path, ""), "--model", trunk)
     assert (result.returncode, "has no MTP layers" in result.stderr) == (2, True)
 

@@ -1,10 +1,17 @@
+import json
+from pathlib import Path
+
 import pytest
 
-from mtpfarm.archive.manifest import Manifest
-from mtpfarm.compile import describe, package
-from mtpfarm.compile.blueprint import Blueprint
-from mtpfarm.compile.plan import plan_with
+from mtpfarm.compile.packaging import describe, package
+from mtpfarm.compile.packaging.blueprint import Blueprint
+from mtpfarm.compile.packaging.limits import limits
+from mtpfarm.compile.steps import recipe
+from mtpfarm.compile.steps.plan import plan_with
 from mtpfarm.errors import ArchiveError, UsageError
+from mtpfarm.formats.manifest import Manifest
+
+STORED = Path(__file__).parents[1] / "formats/stored"
 
 
 @pytest.mark.parametrize(
@@ -40,3 +47,28 @@ def test_a_blueprint_that_cannot_be_followed_says_why(tiny, change, error, messa
     manifest = describe.manifest(tiny.plan(), {})
     with pytest.raises(error, match=message):
         Blueprint.in_manifest(manifest.model_copy(update={"blueprint": change(manifest.blueprint)}))
+
+
+def test_the_blueprint_of_a_released_archive_means_what_it_meant():
+    """It leaves defaults out, so a changed default would make it build something else."""
+    manifest = Manifest.read(STORED / "manifest-1-with-blueprint.json")
+    blueprint = Blueprint.in_manifest(manifest)
+    meant = json.loads((STORED / "blueprint-1-with-defaults.json").read_bytes())
+    assert within(meant, blueprint.model_dump(mode="json")) == meant
+    assert blueprint.as_json() == manifest.blueprint
+
+    target, gcc = blueprint.target(manifest), blueprint.locked_toolchains()["gcc"]
+    assert limits(target) == manifest.limits
+    assert manifest.flags == {
+        "core": recipe.for_core(target, gcc).flags,
+        "plugin-cpu": recipe.for_plugin(target, target.backend, gcc).flags,
+    }
+
+
+def within(shape, value):
+    """The value, without the keys that were added later."""
+    if isinstance(shape, dict) and isinstance(value, dict):
+        return {key: within(shape[key], value.get(key)) for key in shape}
+    if isinstance(shape, list) and isinstance(value, list) and len(shape) == len(value):
+        return list(map(within, shape, value))
+    return value

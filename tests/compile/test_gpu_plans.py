@@ -2,7 +2,7 @@
 
 import pytest
 
-from mtpfarm.compile import describe
+from mtpfarm.compile.packaging import describe
 from mtpfarm.errors import UsageError
 from tests.support.command import mtpfarm
 

@@ -4,9 +4,10 @@ from operator import getitem
 
 import pytest
 
-from mtpfarm.compile import licences, locks, package
+from mtpfarm.compile.packaging import licences, package
+from mtpfarm.compile.toolchains import locks
 from mtpfarm.errors import UsageError
-from mtpfarm.matrix.project import host_platform
+from mtpfarm.systems import host_platform
 from tests.support.tiny import TinyProject
 
 
@@ -80,10 +81,10 @@ def test_a_value_of_the_matrix_changes_the_keys_that_it_can_affect(
 
 def test_mtpfarms_own_helpers_and_variables_are_inputs(tiny, monkeypatch):
     before = keys(tiny)
-    monkeypatch.setattr("mtpfarm.compile.toolchain.helper", lambda name: "# another")
+    monkeypatch.setattr("mtpfarm.compile.toolchains.locked.helper", lambda name: "# another")
     assert changed(before, keys(tiny)) == {"core", "plugin-cpu", "package"}
     monkeypatch.undo()
-    monkeypatch.setattr("mtpfarm.compile.step.command_variables", lambda *_: {"TZ": "CET"})
+    monkeypatch.setattr("mtpfarm.compile.steps.step.command_variables", lambda *_: {"TZ": "CET"})
     assert changed(before, keys(tiny)) == set(before)
 
 

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from mtpfarm.compile import remote
-from mtpfarm.compile.cache import StepCache
+from mtpfarm.compile.cache import remote
+from mtpfarm.compile.cache.local import StepCache
 from mtpfarm.events import Silent
 from tests.support.s3 import READER
 

@@ -7,11 +7,13 @@ from dataclasses import replace
 import pytest
 
 from mtpfarm import files
-from mtpfarm.compile import schedule
-from mtpfarm.compile.step import Sources, Step
+from mtpfarm.commands import Command
+from mtpfarm.compile.running import order
+from mtpfarm.compile.steps.step import Sources, Step
 from mtpfarm.errors import StepError, StorageError
 from mtpfarm.events import Silent
-from mtpfarm.executors.base import Capacity, Command, Environment
+from mtpfarm.executors.base import Capacity
+from mtpfarm.toolchain_kinds.base import Environment
 from tests.support.command import is_running
 
 pytestmark = pytest.mark.posix
@@ -118,7 +120,7 @@ def test_compiles_take_turns_and_each_has_all_the_jobs(tiny, step, tmp_path):
 
 @pytest.mark.parametrize(("cores", "gib", "jobs"), [(4, 15.6, 4), (64, 15.6, 8), (8, 0.5, 1)])
 def test_the_jobs_fit_the_cores_and_the_memory(cores, gib, jobs):
-    assert schedule.jobs_for(Capacity(cores, int(gib * 2**30))) == jobs
+    assert order.jobs_for(Capacity(cores, int(gib * 2**30))) == jobs
 
 
 def test_a_failure_stops_the_step_beside_it_and_is_not_tried_again(tiny, step, tmp_path):

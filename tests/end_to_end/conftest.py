@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from mtpfarm.archive import names, packing
-from mtpfarm.compile import locks
-from mtpfarm.compile.solve import solve
-from mtpfarm.matrix.project import host_platform
+from mtpfarm.compile.toolchains import locks
+from mtpfarm.compile.toolchains.solve import solve
+from mtpfarm.formats import names, packing
 from mtpfarm.pipeline.toolchains import native_prefix
+from mtpfarm.systems import host_platform
 from tests.support.command import mtpfarm
 
 

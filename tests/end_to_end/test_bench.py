@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from mtpfarm.archive import packing
+from mtpfarm.formats import packing
 from mtpfarm.verify.canary import models
 from tests.support.browser import browser_page
 from tests.support.command import mtpfarm, start_mtpfarm, wait_for
@@ -47,7 +47,7 @@ def test_two_builds_are_compared_on_a_page_that_stands_alone(archive, third_part
 
 
 def test_a_head_in_its_own_file_is_found_from_the_current_folder(archive, tmp_path):
-    parts = models.Aviary(tmp_path).files(models.separate_head)
+    parts = models.CanaryFolder(tmp_path).files(models.separate_head)
     flags = ("--model", parts["-m"].name, f"{ONE_THREAD} -md {parts['-md'].name}")
     result = mtpfarm("bench", archive, *flags, *SHORT, "--long-prompt", "0", cwd=tmp_path)
     assert (result.returncode, result.stdout.count("100%")) == (0, 6), result.stderr

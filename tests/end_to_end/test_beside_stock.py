@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
+from mtpfarm.systems.launch import Launch
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.routes.route import Subject
 from mtpfarm.verify.search.seeds import FIXED_SEEDS
-from mtpfarm.verify.server import Launch
 from tests.support.beside_stock import compare
 
 pytestmark = pytest.mark.full
@@ -18,10 +18,10 @@ pytestmark = pytest.mark.full
 @pytest.fixture
 def servers(build_llama, tmp_path):
     def of(pin):
-        aviary = models.Aviary(tmp_path)
+        canaries = models.CanaryFolder(tmp_path)
         builds = (build_llama("--pin", pin), build_llama("--pin", pin, "--minimal", "--stock"))
         folders = (built.unpack(tmp_path / built.archive.name) for built in builds)
-        return [Subject(folder / "llama-server", aviary) for folder in folders]
+        return [Subject(folder / "llama-server", canaries) for folder in folders]
 
     return of
 

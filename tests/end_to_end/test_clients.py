@@ -8,7 +8,7 @@ import pytest
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS
-from mtpfarm.verify.server import serving
+from mtpfarm.verify.under_test.server import serving
 from tests.support import images
 from tests.support.browser import browser_page
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.real
 
 @contextmanager
 def server_of(built, folder, *arguments):
-    model = models.Aviary(folder).arguments(models.hybrid)
+    model = models.CanaryFolder(folder).arguments(models.hybrid)
     program = built.unpack(folder / "out") / "llama-server"
     with serving(program, [*model, *CANARY_ARGUMENTS, *arguments]) as server:
         yield server

@@ -6,12 +6,14 @@ import subprocess
 
 import pytest
 
-from mtpfarm.archive import names
-from mtpfarm.archive.manifest import Gpu
-from mtpfarm.compile import describe
+from mtpfarm import backends
+from mtpfarm.compile.packaging import limits
+from mtpfarm.formats import names
+from mtpfarm.formats.manifest import Gpu
 from mtpfarm.pipeline.toolchains import native_prefix
-from mtpfarm.verify import elf, gpu_code, means
-from mtpfarm.verify.unpacked import unpack
+from mtpfarm.systems.linux import elf
+from mtpfarm.verify.audit import device_code
+from mtpfarm.verify.under_test.unpacked import unpack
 from tests.support import images
 from tests.support.command import mtpfarm
 from tests.support.reports import titles
@@ -46,7 +48,7 @@ def test_part_1_passes_with_no_gpu(request, variant):
 
 @pytest.mark.parametrize(("variant", "api"), [("cuda", "cuda"), ("rocm", "hip")])
 def test_insisting_on_a_gpu_that_is_absent_fails_and_says_why(request, variant, api):
-    if not means.missing_gpu(api):
+    if not backends.missing_gpu(api):
         pytest.skip("this machine has that GPU")
     result = mtpfarm("verify", request.getfixturevalue(variant).archive, "--device")
     assert (result.returncode, "would run on the CPU" in result.stderr) == (1, True)
@@ -103,7 +105,7 @@ def test_the_matrix_names_all_that_nvidias_runtime_needs(real_farm, name):
         for library in elf.read(libraries / shipped).needed
     }
     assert "libc.so.6" in needed
-    assert needed - set(describe.limits(target).host_libraries) == set()
+    assert needed - set(limits.limits(target).host_libraries) == set()
 
 
 @pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
@@ -115,9 +117,9 @@ def test_the_audit_reads_all_that_nvcc_writes_for_a_release(real_farm, tmp_path,
     argv += [f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in gpu.ptx]
     subprocess.run(argv, cwd=tmp_path, check=True)
     promised = Gpu(api="cuda", plugin="k.o", archs=gpu.native, ptx=gpu.ptx)
-    assert list(gpu_code.faults(tmp_path, promised)) == []
+    assert list(device_code.faults(tmp_path, promised)) == []
     wrong = promised.model_copy(update={"ptx": ("80", *gpu.ptx)})
-    assert list(gpu_code.faults(tmp_path, wrong)) == ["k.o has no PTX for 80"]
+    assert list(device_code.faults(tmp_path, wrong)) == ["k.o has no PTX for 80"]
 
 
 @pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])

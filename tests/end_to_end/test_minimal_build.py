@@ -10,9 +10,9 @@ from mtpfarm import locations
 from mtpfarm.files import sha256_of
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import REPLY_TOKENS
 from mtpfarm.verify.routes import basic, catalogue
 from mtpfarm.verify.routes.route import Subject
+from mtpfarm.verify.under_test.http_client import REPLY_TOKENS
 from tests.support.command import mtpfarm
 from tests.support.reports import STOCK_0_5, STOCK_1_0, titles
 from tests.support.slot_files import reply_after_restoring, reply_from_file
@@ -103,7 +103,7 @@ def test_the_users_llama_and_proxy_settings_do_not_change_the_verdict(fixed, tmp
 
 
 def test_a_users_model_gets_exact_and_statistical_results(fixed, stock, tmp_path):
-    model = models.Aviary(tmp_path).files(models.seeded)["-m"]
+    model = models.CanaryFolder(tmp_path).files(models.seeded)["-m"]
     code, report = verify(fixed.unpack(tmp_path / "fixed"), "--model", model)
     own = [check for check in report["checks"] if check["group"] == "your model"]
     statistical = [check["name"] for check in own if check["statistical"]]
@@ -129,7 +129,7 @@ def test_a_slot_file_of_revision_1_loads_whole(fixed, tmp_path):
 def test_the_short_routes_of_a_software_device_still_tell_stock_from_fixed(fixed, stock, tmp_path):
     for built, due in ((fixed, []), (stock, STOCK_1_0)):
         program = built.unpack(tmp_path / built.archive.name) / "llama-server"
-        subject = Subject(program, models.Aviary(program.parent))
+        subject = Subject(program, models.CanaryFolder(program.parent))
         checks = [route.check(subject, {}) for route in catalogue.on_a_device("routes", slow=True)]
         assert [check.title for check in checks if check.faults] == due
 

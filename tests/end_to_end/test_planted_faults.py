@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from mtpfarm.archive.manifest import Gpu
-from mtpfarm.archive.report import Status
-from mtpfarm.verify import device, https, means, portability
+from mtpfarm.formats.manifest import Gpu
+from mtpfarm.formats.report import Status
 from mtpfarm.verify.canary import models
+from mtpfarm.verify.checks import device, https, portability, prerequisites
 from mtpfarm.verify.routes.route import Subject
-from mtpfarm.verify.unpacked import unpack
+from mtpfarm.verify.under_test.unpacked import unpack
 from tests.support.command import mtpfarm
 from tests.support.needs import program
 
@@ -24,7 +24,7 @@ def unpacked(build_llama, tmp_path):
 
 @pytest.fixture
 def subject(unpacked, tmp_path):
-    return Subject(unpacked.program, models.Aviary(tmp_path))
+    return Subject(unpacked.program, models.CanaryFolder(tmp_path))
 
 
 def portability_of(unpacked, subject, **changes):
@@ -33,7 +33,7 @@ def portability_of(unpacked, subject, **changes):
 
 
 def test_code_for_a_newer_processor_only(unpacked, subject):
-    program(means.emulator())
+    program(prerequisites.emulator())
     # A minimal build has code for AVX2 alone. Pass it off as a whole one.
     check = portability_of(unpacked, subject, narrowed=())[portability.OLD_CPU]
     assert (check.status, "the server failed" in check.detail) == (Status.FAILED, True)

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from mtpfarm import files, locations
-from mtpfarm.archive.manifest import Manifest
-from mtpfarm.verify import means
+from mtpfarm.formats.manifest import Manifest
 from mtpfarm.verify.canary.vocabulary import alphabet
+from mtpfarm.verify.checks import prerequisites
 from tests.support.command import mtpfarm
 from tests.support.needs import program
 from tests.support.reports import STOCK_0_5, titles
@@ -21,7 +21,7 @@ TOOLS = {"llama-server", "llama-cli", "llama-bench", "llama-quantize", "libggml-
 def test_a_release_archive_is_whole_and_passes_every_check(
     build_llama, oldest_image, tmp_path, pin
 ):
-    program(means.emulator())
+    program(prerequisites.emulator())
     built = build_llama("--pin", pin)
     assert (built.code, built.archive.parent) == (0, built.dist)
     assert {check["status"] for check in built.report["checks"]} == {"passed"}

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from mtpfarm import files, locations
-from mtpfarm.release import keys
+from mtpfarm.formats import keys
 from mtpfarm.stores.address import open_store
 from tests.support.command import mtpfarm
 from tests.support.rehearsal import Rehearsal

@@ -2,8 +2,9 @@
 
 import pytest
 
-from mtpfarm.archive.report import Fault, Report
-from mtpfarm.verify.server import Launch, serving
+from mtpfarm.formats.report import Fault, Report
+from mtpfarm.systems.launch import Launch
+from mtpfarm.verify.under_test.server import serving
 from tests.support.command import mtpfarm
 
 pytestmark = pytest.mark.real

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from mtpfarm import locations
-from mtpfarm.archive import packing
-from mtpfarm.archive.manifest import Manifest
-from mtpfarm.compile import locks
+from mtpfarm.compile.toolchains import locks
 from mtpfarm.executors.docker import LABEL
-from mtpfarm.matrix.project import host_platform
+from mtpfarm.formats import packing
+from mtpfarm.formats.manifest import Manifest
+from mtpfarm.systems import host_platform
 from tests.support.command import is_running, mtpfarm, package, start_mtpfarm, wait_for
 
 pytestmark = pytest.mark.real

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from mtpfarm import files
-from mtpfarm.archive import packing, tarball
+from mtpfarm.formats import packing, tarball
 from tests.support.command import mtpfarm, package
 from tests.support.tiny import FILES, TinyProject
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from mtpfarm import files
-from mtpfarm.verify import means
+from mtpfarm.systems.windows import wine
 from tests.support.browser import browser_page
 from tests.support.command import mtpfarm
 from tests.support.needs import give_up
@@ -15,8 +15,8 @@ from tests.support.reports import STOCK_1_0, titles
 
 
 @pytest.fixture(autouse=True)
-def wine():
-    if missing := means.missing_wine():
+def needs_wine():
+    if missing := wine.missing_wine():
         give_up(f"it needs {missing}")
 
 

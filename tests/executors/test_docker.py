@@ -6,10 +6,10 @@ import tarfile
 
 import pytest
 
+from mtpfarm.commands import Command
 from mtpfarm.errors import ToolchainError
 from mtpfarm.executors import docker as executor_module
-from mtpfarm.executors import dockerfile
-from mtpfarm.executors.base import Command
+from mtpfarm.toolchain_kinds import dockerfile
 from tests.support.command import mtpfarm
 
 pytestmark = [pytest.mark.engine, pytest.mark.real]

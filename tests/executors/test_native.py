@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from mtpfarm import toolchain_kinds
 from mtpfarm.errors import ToolchainError, UsageError
 from mtpfarm.events import Silent
-from mtpfarm.executors import dockerfile
 from mtpfarm.executors.native import NativeExecutor
 
 
@@ -22,4 +22,4 @@ def test_a_package_with_another_hash_is_not_installed(gcc, tmp_path):
 @pytest.mark.linux
 def test_a_base_images_name_cannot_add_to_the_dockerfile(gcc):
     with pytest.raises(UsageError, match="not the name of an image"):
-        dockerfile.build_context(gcc, "debian\nRUN true")
+        toolchain_kinds.build_context(gcc, "debian\nRUN true")

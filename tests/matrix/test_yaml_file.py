@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mtpfarm import locations
 from mtpfarm.errors import UsageError
-from mtpfarm.matrix.model import json_schema
+from mtpfarm.matrix.json_schema import json_schema
 from mtpfarm.matrix.project import Project
 
 CLEAN = (locations.defaults() / "matrix.yaml").read_text()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mtpfarm import machine
 from mtpfarm.errors import ServerStartError
-from mtpfarm.pipeline.bench import model, page, sweep
+from mtpfarm.pipeline.bench import html_report, model_file, sweep
 from mtpfarm.pipeline.bench.results import Build, Figure, Results, Sample, shortest_unbeaten
 from mtpfarm.verify.canary import models
 from tests.support.command import mtpfarm
@@ -67,21 +67,28 @@ def test_the_pick_is_unbeaten_and_each_shorter_draft_is_beaten(speeds):
 
 @given(sweeps)
 def test_the_page_draws_any_sweep_and_keeps_text_as_text(speeds):
-    html = page.render(results_of(speeds, "<script>"), "<script>")
+    html = html_report.render(results_of(speeds, "<script>"), "<script>")
     assert (html.count("<rect"), "<script>" in html) == (2 * len(speeds), False)
 
 
 def test_a_draft_model_is_left_out_with_mtp_off():
-    assert model.flags(0, ["-ngl", "9", "-md", "head.gguf", "-t", "2"]) == ["-ngl", "9", "-t", "2"]
+    assert model_file.flags(0, ["-ngl", "9", "-md", "head.gguf", "-t", "2"]) == [
+        "-ngl",
+        "9",
+        "-t",
+        "2",
+    ]
 
 
 def test_all_shards_of_a_model_must_fit_the_machine_and_its_gpus(tmp_path, monkeypatch):
     for shard in (1, 2):
         (tmp_path / f"m-0000{shard}-of-00002.gguf").write_bytes(bytes(2**20))
     monkeypatch.setattr(machine, "memory", lambda: 2**20)
-    model.require_room(tmp_path / "m-00001-of-00002.gguf", "  CUDA0: A card (1 MiB, 1 MiB free)")
+    model_file.require_room(
+        tmp_path / "m-00001-of-00002.gguf", "  CUDA0: A card (1 MiB, 1 MiB free)"
+    )
     with pytest.raises(ServerStartError, match="too large for memory"):
-        model.require_room(tmp_path / "m-00001-of-00002.gguf", "")
+        model_file.require_room(tmp_path / "m-00001-of-00002.gguf", "")
 
 
 def test_a_prompt_saved_on_windows_is_the_same_prompt(tmp_path):
@@ -102,7 +109,7 @@ def test_a_prompt_saved_on_windows_is_the_same_prompt(tmp_path):
     ],
 )
 def test_bad_input_names_its_cause(tmp_path, flags, said):
-    trunk = models.Aviary(tmp_path).files(models.separate_head)["-m"]
+    trunk = models.CanaryFolder(tmp_path).files(models.separate_head)["-m"]
     words = (word.format(trunk=trunk) for word in flags)
     result = mtpfarm("bench", "absent", *words, cwd=tmp_path)
     assert (result.returncode, said in result.stderr) == (2, True), result.stderr

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from mtpfarm import files
-from mtpfarm.compile import changes, locks, package
+from mtpfarm.compile.cache import changes
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.toolchains import locks
 from mtpfarm.pipeline import batch
 from tests.support.command import mtpfarm
 

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from mtpfarm.archive.report import Check, Fault, Status
 from mtpfarm.errors import PatchError, UsageError
-from mtpfarm.matrix.mutants import Mutant
+from mtpfarm.formats.report import Check, Fault, Status
+from mtpfarm.matrix.mutants_file import Mutant
 from mtpfarm.pipeline import mutants
 
 

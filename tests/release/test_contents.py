@@ -10,7 +10,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from mtpfarm import locations
-from mtpfarm.release import keys
+from mtpfarm.formats import keys
 from tests.support.command import mtpfarm
 from tests.support.needs import program
 

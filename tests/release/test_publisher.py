@@ -9,9 +9,9 @@ from threading import Barrier
 
 import pytest
 
-from mtpfarm.archive.report import Device
 from mtpfarm.errors import StoreError, TagTakenError, UntrustedError, UsageError
-from mtpfarm.release.index import INDEX
+from mtpfarm.formats.index import INDEX
+from mtpfarm.formats.report import Device
 from mtpfarm.stores.address import open_store
 from tests.support.releases import Maintainer
 

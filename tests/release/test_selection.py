@@ -1,8 +1,8 @@
 import pytest
 
-from mtpfarm.archive import names
-from mtpfarm.archive.report import Level, Verdict, not_run, outcome
 from mtpfarm.errors import CheckFailedError, UsageError
+from mtpfarm.formats import names
+from mtpfarm.formats.report import Level, Verdict, not_run, outcome
 
 
 def refusal(maintainer, folder, **options):

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from mtpfarm.archive.report import Level
+from mtpfarm.backends.base import Driver
+from mtpfarm.client.host import Host
 from mtpfarm.errors import CheckFailedError, StorageError, UsageError
-from mtpfarm.release.host import Host
+from mtpfarm.formats.report import Level
 
-WINDOWS = Host(platform="win-x64", windows="10.0.22631")
-VULKAN = replace(WINDOWS, has_vulkan_gpu=True, libraries={"vulkan-1.dll": ""})
-NVIDIA = replace(VULKAN, nvidia_driver="551.61", libraries={"nvcuda.dll": ""})
+WINDOWS = Host(platform="win-x64", version="10.0.22631")
+VULKAN = replace(WINDOWS, drivers={"vulkan": Driver()}, libraries={"vulkan-1.dll": ""})
+NVIDIA = replace(
+    VULKAN, drivers=VULKAN.drivers | {"cuda": Driver("551.61")}, libraries={"nvcuda.dll": ""}
+)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mtpfarm.archive.report import Fault
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.search import generator
 from mtpfarm.verify.search.fresh import fresh_server
 from mtpfarm.verify.search.player import play

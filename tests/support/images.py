@@ -26,7 +26,7 @@ def build_image(engine, base_image, folder, name, *flags, holding=()):
 @contextmanager
 def healthy_server(engine, image, folder):
     """A container with no network, so requests are made from inside it."""
-    model = models.Aviary(folder).files(models.hybrid)["-m"]
+    model = models.CanaryFolder(folder).files(models.hybrid)["-m"]
     volumes = [f"{model}:/model.gguf:ro"]
     container = engine.containers.run(
         image, ["-m", "/model.gguf", "-t", "1"], detach=True, network_mode="none", volumes=volumes

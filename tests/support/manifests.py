@@ -1,6 +1,6 @@
-from mtpfarm.archive.manifest import Limits, Manifest, list_files
-from mtpfarm.archive.report import Status
-from mtpfarm.verify.audit import audit
+from mtpfarm.formats.manifest import Limits, Manifest, list_files
+from mtpfarm.formats.report import Status
+from mtpfarm.verify.audit.archive import audit
 
 GLIBC = ("libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1")
 

@@ -8,24 +8,25 @@ from pathlib import Path
 import yaml
 
 from mtpfarm import files, locations
-from mtpfarm.archive import names, packing, tarball
-from mtpfarm.archive.manifest import MANIFEST, Companion, list_files
-from mtpfarm.archive.report import Device, Level, Report, Verdict, outcome
-from mtpfarm.compile import describe
-from mtpfarm.compile.plan import Plan, toolchains_of
+from mtpfarm.client import installer
+from mtpfarm.client.choice import choose
+from mtpfarm.client.host import Host
+from mtpfarm.compile.packaging import describe
+from mtpfarm.compile.steps.plan import Plan
+from mtpfarm.compile.toolchains.locked import toolchains_of
 from mtpfarm.events import Silent
+from mtpfarm.formats import keys, names, packing, tarball
+from mtpfarm.formats.index import INDEX, Index
+from mtpfarm.formats.manifest import MANIFEST, Companion, list_files
+from mtpfarm.formats.report import Device, Level, Report, Verdict, outcome
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline import releasing
 from mtpfarm.pipeline.farm import Farm
-from mtpfarm.release import installer, keys
-from mtpfarm.release.choice import choose
-from mtpfarm.release.host import Host
-from mtpfarm.release.index import INDEX, Index
 from mtpfarm.release.publisher import Publisher
 from mtpfarm.stores.address import open_source, open_store
 from tests.support.command import mtpfarm
 
-PLAIN_HOST = Host(platform="linux-x64", glibc="2.36")
+PLAIN_HOST = Host(platform="linux-x64", version="2.36")
 _MATRIX = (locations.defaults() / "matrix.yaml").read_bytes()
 
 

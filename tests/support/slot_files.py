@@ -2,7 +2,7 @@ from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import OPENER, alphabet, closed
 from mtpfarm.verify.routes import basic
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, ask
-from mtpfarm.verify.server import serving
+from mtpfarm.verify.under_test.server import serving
 
 
 def reply_after_restoring(writer, reader, folder, start=basic.OPEN):
@@ -30,4 +30,6 @@ def reply_from_file(reader, folder, conversation, saved):
 
 def _serving(build, folder):
     program = build.unpack(folder) / "llama-server"
-    return serving(program, [*models.Aviary(folder).arguments(models.hybrid), *CANARY_ARGUMENTS])
+    return serving(
+        program, [*models.CanaryFolder(folder).arguments(models.hybrid), *CANARY_ARGUMENTS]
+    )

@@ -2,8 +2,8 @@
 
 import pytest
 
-from mtpfarm.archive.manifest import Companion, Limits
 from mtpfarm.files import sha256_of
+from mtpfarm.formats.manifest import Companion, Limits
 from tests.support.manifests import GLIBC, faults, manifest_of
 
 pytestmark = pytest.mark.real

@@ -1,11 +1,11 @@
-"""How part 2 judges what programs print. The full tests run it on a real Vulkan device."""
+"""How the device checks judge what programs print. The full tests use a real device."""
 
 import pytest
 
-from mtpfarm.archive.manifest import DEVICE_TEST, Gpu
-from mtpfarm.archive.report import Level, Status
-from mtpfarm.verify import device
-from mtpfarm.verify.unpacked import Unpacked
+from mtpfarm.formats.manifest import DEVICE_TEST, Gpu
+from mtpfarm.formats.report import Level, Status
+from mtpfarm.verify.checks import device
+from mtpfarm.verify.under_test.unpacked import Unpacked
 from tests.support.manifests import manifest_of
 
 pytestmark = pytest.mark.posix

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtpfarm.archive.manifest import CppTest
-from mtpfarm.archive.report import Fault, Status
-from mtpfarm.verify import cpp_tests, web_ui
+from mtpfarm.formats.manifest import CppTest
+from mtpfarm.formats.report import Fault, Status
 from mtpfarm.verify.canary import vocabulary
-from mtpfarm.verify.client import Reply
+from mtpfarm.verify.checks import cpp_tests, web_ui
 from mtpfarm.verify.routes import catalogue
 from mtpfarm.verify.routes.route import Judged, Outcome, Route, near
+from mtpfarm.verify.under_test.http_client import Reply
 from tests.support.servers import serving
 
 RIGHT = {"text": "abc", "cached": 100, "drafted": 8, "accepted": 8}

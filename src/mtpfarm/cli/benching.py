@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.options import server_path, whole_number
+from mtpfarm.cli.flags import server_path, whole_number
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal, as_typed
 from mtpfarm.errors import INTERRUPTED, UsageError
@@ -81,7 +81,7 @@ def _words(typed: str) -> list[str]:
 
 def _show(results: "Results", page: Path, json: bool) -> None:
     from mtpfarm import files
-    from mtpfarm.pipeline.bench.page import render
+    from mtpfarm.pipeline.bench.html_report import render
 
     if not results.complete:
         results.notes.append("The run was cut short. These are the results so far.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.options import job_count, open_farm
+from mtpfarm.cli.flags import job_count, open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.errors import CheckFailedError
 
@@ -35,7 +35,7 @@ def build(
     jobs: str | None = None,
 ) -> None:
     """Build an archive, prove the fix on it, and put it in dist/."""
-    from mtpfarm.cli import tables, variants
+    from mtpfarm.cli import build_output, tables
     from mtpfarm.pipeline import batch
 
     farm = open_farm(matrix, base_image)
@@ -51,9 +51,9 @@ def build(
         return
     farm.require_buildable(targets, runner)
     if step:
-        variants.run_step(farm, runner, targets, step, keep_going)
+        build_output.run_step(farm, runner, targets, step, keep_going)
     else:
-        variants.build(farm, runner, targets, keep_going)
+        build_output.build(farm, runner, targets, keep_going)
 
 
 @task(archive="An archive that mtpfarm built.")
@@ -89,9 +89,10 @@ def reproduce(
 def list_(_: Context, json: bool = False, matrix: str | None = None) -> None:
     """Show the pins and variants, and what this machine can build."""
     from mtpfarm.cli import tables
+    from mtpfarm.matrix.project import Project
     from mtpfarm.pipeline.overview import overview
 
-    listing = overview(open_farm(matrix).project)
+    listing = overview(Project.load(Path(matrix) if matrix else None))
     if json:
         print(json_format.dumps(listing.as_json(), indent=2))
         return
@@ -150,6 +151,6 @@ def render(
 @task()
 def schema(_: Context) -> None:
     """Print the JSON Schema of matrix.yaml."""
-    from mtpfarm.matrix.model import json_schema
+    from mtpfarm.matrix.json_schema import json_schema
 
     print(json_schema(), end="")

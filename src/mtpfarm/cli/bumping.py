@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.options import open_farm
+from mtpfarm.cli.flags import open_farm
 from mtpfarm.cli.task import task
 
 if TYPE_CHECKING:
@@ -63,10 +63,10 @@ def bump(
 
 
 def _account(result: "Bump") -> Iterator[str | Table]:
-    from mtpfarm.source.carry import Fate
+    from mtpfarm.source.carry import PatchOutcome
 
     yield f"llama.cpp {result.pin.version} at {result.pin.commit[:12]}, from pin {result.near_name}"
-    yield [("patch", "outcome", ""), *((c.patch, c.fate, c.detail) for c in result.carried)]
+    yield [("patch", "outcome", ""), *((c.patch, c.outcome, c.detail) for c in result.carried)]
     if result.stock and result.fixed:
         yield [("route", f"stock {result.near_name}", "stock", "fixed"), *_routes(result)]
         before, now = result.near.stock_fails, result.stock_fails
@@ -80,7 +80,7 @@ def _account(result: "Bump") -> Iterator[str | Table]:
                 yield f"Upstream {what}: {', '.join(routes) or 'no basic route'}."
         if result.stock.passed:
             yield "Stock passes every route that ran, so the whole series may go."
-    if gone := [each.patch for each in result.carried if each.fate is Fate.UPSTREAM]:
+    if gone := [each.patch for each in result.carried if each.outcome is PatchOutcome.UPSTREAM]:
         yield f"Left out of the new series: {', '.join(gone)}."
     if result.written:
         yield (
@@ -93,7 +93,7 @@ def _account(result: "Bump") -> Iterator[str | Table]:
 
 def _routes(result: "Bump") -> Iterator[Sequence[str]]:
     """Each basic route, then each other group that ran in both builds as one line."""
-    from mtpfarm.archive.report import Check, Status
+    from mtpfarm.formats.report import Check, Status
     from mtpfarm.verify.routes import catalogue
 
     def state(checks: list[Check]) -> str:

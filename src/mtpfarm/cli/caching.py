@@ -20,24 +20,24 @@ def clean(
 ) -> None:
     """Show the cache's size, and prune it by size or age."""
     from mtpfarm.cli import tables
-    from mtpfarm.compile import upkeep
+    from mtpfarm.compile.cache import pruning
 
     max_bytes = None if max_size is None else quantities.size(max_size)
     max_seconds = None if older_than is None else quantities.age(older_than)
     root, prunes = locations.cache(), (max_bytes, max_seconds) != (None, None)
     removes = prunes and not dry_run and root.is_dir()
-    with upkeep.alone(root, Terminal()) if removes else nullcontext():
-        held = upkeep.items(root)
-        going = upkeep.surplus(held, max_bytes, max_seconds) if prunes else []
+    with pruning.alone(root, Terminal()) if removes else nullcontext():
+        held = pruning.items(root)
+        going = pruning.surplus(held, max_bytes, max_seconds) if prunes else []
         if removes:
-            upkeep.remove(root, going)
+            pruning.remove(root, going)
 
     gone = {item.path for item in going}
     rows = [["", "before", "after"] if prunes else ["", "size"]]
     for part in (*sorted({item.part for item in held}), "total"):
         before = [item for item in held if part in (item.part, "total")]
         columns = [before, [item for item in before if item.path not in gone]]
-        sizes = (quantities.readable(upkeep.size_of(column)) for column in columns[: 1 + prunes])
+        sizes = (quantities.readable(pruning.size_of(column)) for column in columns[: 1 + prunes])
         rows.append([part, *sizes])
     print(root)
     tables.print_table(rows, "  ")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from invoke import Context
 
-from mtpfarm.cli.options import open_farm
+from mtpfarm.cli.flags import open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.errors import PatchError
 

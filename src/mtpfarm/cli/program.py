@@ -6,7 +6,17 @@ from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
 from mtpfarm import __version__, locations
-from mtpfarm.cli import benching, building, bumping, caching, chores, patching, proving, releasing
+from mtpfarm.cli import (
+    benching,
+    building,
+    bumping,
+    caching,
+    developing,
+    installing,
+    patching,
+    proving,
+    releasing,
+)
 from mtpfarm.errors import UsageError
 
 
@@ -30,12 +40,12 @@ def collection() -> Collection:
         releasing.yank,
         releasing.keygen,
         releasing.wheel,
-        releasing.install,
+        installing.install,
         patches=Collection(patching.check, patching.edit, patching.save, patching.add),
     )
     if locations.checkout():
-        tasks.add_task(chores.test)
-        tasks.add_task(chores.lint)
+        tasks.add_task(developing.test)
+        tasks.add_task(developing.lint)
     return tasks
 
 

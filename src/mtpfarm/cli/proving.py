@@ -5,7 +5,7 @@ from pathlib import Path
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.options import open_farm, server_path, whole_number
+from mtpfarm.cli.flags import open_farm, server_path, whole_number
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import CheckFailedError, StepError, UsageError
@@ -36,7 +36,9 @@ def verify(
 ) -> None:
     """Test a llama-server for the bug. This runs the programs that it is given."""
     from mtpfarm.cli import tables
-    from mtpfarm.verify import gate, unpacked
+    from mtpfarm.pipeline import verdicts
+    from mtpfarm.verify import gate
+    from mtpfarm.verify.under_test import unpacked
 
     subject = server_path(path)
     if save and subject.exists() and not unpacked.is_archive(subject):
@@ -56,7 +58,7 @@ def verify(
     else:
         tables.print_report(report)
     if not report.passed:
-        raise tables.failure_of(report)
+        raise verdicts.failure_of(report)
 
 
 def _seeds(sequences: str | None, seed: str | None) -> range:

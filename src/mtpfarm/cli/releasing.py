@@ -1,4 +1,4 @@
-"""Tasks that release, and the one that installs a release."""
+"""Tasks that release."""
 
 import json as json_format
 import re
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.options import open_farm
+from mtpfarm.cli.flags import given, open_farm
 from mtpfarm.cli.task import task
-from mtpfarm.cli.terminal import Terminal, as_typed
+from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,18 +21,12 @@ _KEY = "The secret key's file. Default: the key in MTPFARM_SIGNING_KEY."
 _FORMER_KEY = "A former public key, which may have signed the store's index. May repeat."
 
 
-def _given(value: str | None, flag: str, what: str) -> str:
-    if not value:
-        raise UsageError(f"Give {flag}. {what}")
-    return value
-
-
 def _publisher(to: str | None, key: str | None, former: list[str] | None) -> "Publisher":
     from mtpfarm.cli import secrets
     from mtpfarm.release.publisher import Publisher
     from mtpfarm.stores.address import open_store
 
-    store = open_store(_given(to, "--to", _TO))
+    store = open_store(given(to, "--to", _TO))
     return Publisher(store, secrets.signing_key(key), Terminal(), secrets.former_keys(former))
 
 
@@ -112,7 +106,7 @@ def publish(
         cleared = _publisher(to, key, pubkey).abandon(tag)
         print(f"cleared the unfinished {tag}" if cleared else f"{to} holds nothing of {tag}")
         return
-    _given(to, "--to", _TO)
+    given(to, "--to", _TO)
     publisher = None if dry_run and not secrets.has_key(key) else _publisher(to, key, pubkey)
     signer = publisher.key if publisher else None
     with releasing.assembled(farm, Path("dist"), pin, variant, signer) as contents:
@@ -137,7 +131,7 @@ def yank(
     reason: str = "no reason given",
 ) -> None:
     """Mark a release as withdrawn, and move the channels back. Nothing is deleted."""
-    from mtpfarm.release.index import LATEST
+    from mtpfarm.formats.index import LATEST
 
     index = _publisher(to, key, pubkey).yank(tag, reason)
     print(f"{tag} is withdrawn; latest is {index.channels.get(LATEST, 'nothing')}")
@@ -147,9 +141,9 @@ def yank(
 def keygen(_: Context, out: str | None = None) -> None:
     """Write a pair of minisign keys. Its password is MTPFARM_KEY_PASSWORD, or is asked for."""
     from mtpfarm.cli import secrets
-    from mtpfarm.release import keys
+    from mtpfarm.formats import keys
 
-    folder = locations.typed(_given(out, "--out", "It is the folder for the keys."))
+    folder = locations.typed(given(out, "--out", "It is the folder for the keys."))
     secret, public = keys.generate(folder, secrets.new_password)
     print(f"{secret}: keep it secret\n{public}: give it to downloaders")
 
@@ -160,33 +154,3 @@ def wheel(_: Context, out: str = "dist") -> None:
     from mtpfarm.release.wheel import make
 
     print(make(Path(out).absolute()))
-
-
-@task(
-    source="A folder, an https address, s3://bucket/prefix, or github:owner/repo.",
-    pubkey="The file of a public key to trust. May repeat.",
-    variant="Take this variant, and not the one that suits this machine.",
-    tag="A release, or a channel: latest, or the name of a pin.",
-    prefix="The folder to install in. Default: mtpfarm, in your data folder.",
-)
-def install(
-    _: Context,
-    source: str | None = None,
-    pubkey: list[str] | None = None,
-    variant: str | None = None,
-    tag: str | None = None,
-    prefix: str | None = None,
-) -> None:
-    """Pick the archive for this machine, check it, start it once, and switch to it."""
-    from mtpfarm.pipeline import releasing
-    from mtpfarm.release import keys
-    from mtpfarm.stores.address import open_source
-
-    store = open_source(_given(source, "--source", "It is where the releases are."))
-    if not pubkey:
-        raise UsageError("Give --pubkey. It is the release.pub of whoever publishes there.")
-    trusted = [keys.public_key(Path(path)) for path in pubkey]
-    folder = locations.typed(prefix).absolute() if prefix else locations.installs()
-    server = releasing.install(store, trusted, folder, Terminal(), tag=tag, variant=variant)
-    print("Installed. Start the server with MTP on:")
-    print(as_typed([str(server), "-m", "MODEL.gguf", "--spec-type", "draft-mtp"]))

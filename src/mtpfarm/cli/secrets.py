@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from mtpfarm.errors import UsageError
-from mtpfarm.release import keys
+from mtpfarm.formats import keys
 
 KEY_VARIABLE, PASSWORD_VARIABLE = "MTPFARM_SIGNING_KEY", "MTPFARM_KEY_PASSWORD"
 FORMER_VARIABLE = "MTPFARM_FORMER_KEYS"

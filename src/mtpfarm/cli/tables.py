@@ -1,10 +1,11 @@
 """Results on stdout."""
 
+import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from mtpfarm.archive.report import Check, Report, Status, Verdict
-from mtpfarm.errors import CheckFailedError, FarmError, NoMtpError, ServerStartError
+from mtpfarm.formats.report import Check, Report, Status
 
 _ALWAYS_IN_FULL = (
     "routes",
@@ -16,15 +17,23 @@ _ALWAYS_IN_FULL = (
     "device",
     "search",
 )
+_ANY_WIDTH = 10**6
 _MARKS = {Status.PASSED: "ok", Status.FAILED: "FAILED"}
 
 
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(indent + line.rstrip())
+    """A terminal gets long cells wrapped. Elsewhere a row stays one line."""
+    from rich.console import Console  # slow to import
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2, 0, 0))
+    for row in rows:
+        table.add_row(*(Text(str(cell).expandtabs(1), overflow="fold") for cell in row))
+    width = shutil.get_terminal_size().columns - len(indent) if sys.stdout.isatty() else _ANY_WIDTH
+    console = Console(width=max(width, 20), force_terminal=False)
+    for line in console.render_lines(table, pad=False) if table.row_count else ():
+        print(indent + "".join(segment.text for segment in line).rstrip())
 
 
 def print_report(report: Report) -> None:
@@ -67,16 +76,3 @@ def _print_replies(check: Check) -> None:
         for r in check.replies
     ]
     print_table([header, *rows], "  ")
-
-
-def failure_of(report: Report, advice: str = "") -> FarmError:
-    """The error, and so the exit code, for a report that did not pass."""
-    if report.verdict is Verdict.DOES_NOT_START:
-        return ServerStartError(f"The server does not start: {report.failures[-1].detail}.{advice}")
-    if report.verdict is Verdict.NO_MTP:
-        return NoMtpError(f"The server has no MTP, so the bug cannot be tested.{advice}")
-    if (first := report.failures[0]).group == "device" and report.device is None:
-        return CheckFailedError(f"It does not run on a GPU: {first.detail}.{advice}")
-    titles = [check.title for check in report.failures]
-    more = f", and {len(titles) - 8} more" if len(titles) > 8 else ""
-    return CheckFailedError(f"Failed: {', '.join(titles[:8])}{more}.{advice}")

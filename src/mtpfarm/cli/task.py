@@ -12,6 +12,7 @@ from typing import Any
 
 import invoke
 
+from mtpfarm.cli import github_actions
 from mtpfarm.errors import INTERRUPTED, FarmError, StorageError, UsageError
 
 _SHARED_HELP = {
@@ -38,7 +39,7 @@ def task(name: str | None = None, /, **help_texts: str) -> Callable[[Body], invo
 
         @functools.wraps(body)
         def run(context: invoke.Context, *args: Any, **kwargs: Any) -> None:
-            with _exit_codes():
+            with github_actions.summarised(name or body.__name__) as summary, _exit_codes(summary):
                 # Invoke accepts its own --dry anywhere, and would then run the task for real.
                 if context.config.run.dry:
                     if "dry_run" not in parameters:
@@ -59,7 +60,7 @@ def task(name: str | None = None, /, **help_texts: str) -> Callable[[Body], invo
 
 
 @contextmanager
-def _exit_codes() -> Iterator[None]:
+def _exit_codes(summary: github_actions.Summary) -> Iterator[None]:
     # Unwind as for Ctrl-C, so that servers and containers are stopped.
     for signum in (signal.SIGTERM, _HANG_UP):
         if signal.getsignal(signum) is signal.SIG_DFL:
@@ -69,8 +70,8 @@ def _exit_codes() -> Iterator[None]:
     except (FarmError, OSError, KeyboardInterrupt) as error:
         if os.environ.get("MTPFARM_TRACEBACK"):
             raise
-        message, code = describe(error)
-        print(message, file=sys.stderr)
+        summary.error, code = describe(error)
+        print(summary.error, file=sys.stderr)
         sys.exit(code)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from mtpfarm.cli import github_actions
 from mtpfarm.events import Progress
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Terminal:
     def __init__(self) -> None:
         self._interactive = sys.stderr.isatty()
         self._lock = threading.Lock()
+        self._running = 0
         self._display: rich.progress.Progress | None = None
 
     def note(self, text: str) -> None:
@@ -51,7 +53,6 @@ class Terminal:
 
     @contextmanager
     def _lines(self, title: str) -> Iterator[Progress]:
-        self.note(f"{title}: started")
         last = time.monotonic()
 
         def progress(done: int, total: int) -> None:
@@ -60,7 +61,24 @@ class Terminal:
                 last = time.monotonic()
                 self.note(f"{title}: {done}/{total}")
 
-        yield progress
+        with self._group(title):
+            self.note(f"{title}: started")
+            yield progress
+
+    @contextmanager
+    def _group(self, title: str) -> Iterator[None]:
+        """Groups cannot nest or overlap, so steps that run side by side share the first one's."""
+        with self._lock:
+            self._running += 1
+            if self._running == 1 and github_actions.is_running():
+                print(github_actions.start_group(title), file=sys.stderr, flush=True)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+                if not self._running and github_actions.is_running():
+                    print(github_actions.END_GROUP, file=sys.stderr, flush=True)
 
     @contextmanager
     def _bar(self, title: str) -> Iterator[Progress]:

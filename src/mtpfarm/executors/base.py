@@ -1,68 +1,24 @@
 """What both executors offer: a folder with the toolchain in it, and commands that run there."""
 
-import os
-from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-from mtpfarm.events import Halt
+from mtpfarm.commands import Workspace, host_variables
+from mtpfarm.toolchain_kinds.base import BESIDE, Environment
 
-INSTALLER = Path(__file__).with_name("install_conda.py")
-BESIDE = "beside"
-"""The folder of a toolchain that holds a second conda environment."""
 PROXY_VARIABLES = tuple(
     spelling
     for name in ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
     for spelling in (name, name.upper())
 )
 
-OnLine = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class Command:
-    argv: tuple[str, ...]
-    cwd: str = "."
-    """Relative to the workspace, as is every path in a command."""
-    env: Mapping[str, str] = field(default_factory=dict)
-    network: bool = False
-    parallel: bool = False
-    """It takes `-j`, and can keep every core busy."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Environment:
-    """A toolchain, in the forms that the executors install it from."""
-
-    name: str
-    platform: str
-    packages: str
-    """JSON: conda packages as the installer reads them, apt's names, or names of programs."""
-    digest: str
-    kind: Literal["conda", "image", "host"] = "conda"
-    image: str | None = None
-    work_gib: int = 0
-    """The free disk that a step needs."""
-    variables: tuple[str, ...] = ()
-    """Those of the host that name the folders of its parts."""
-
 
 @dataclass(frozen=True)
 class Capacity:
     cores: int
     memory: int
-
-
-class Workspace(Protocol):
-    def put(self, source: Path, destination: str) -> None: ...
-
-    def run(self, command: Command, on_line: OnLine, halt: Halt | None = None) -> int: ...
-
-    def free_bytes(self) -> int: ...
-
-    def get(self, source: str, destination: Path) -> None: ...
 
 
 class Executor(Protocol):
@@ -98,10 +54,6 @@ def command_variables(root: str, ccache: str) -> dict[str, str]:
         # The compiler's own bytes differ with the folder that it is installed in.
         "CCACHE_COMPILERCHECK": "%compiler% --version",
     }
-
-
-def host_variables(*names: str) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if os.environ.get(name)}
 
 
 def network_variables(ca_bundle: str | None) -> dict[str, str]:

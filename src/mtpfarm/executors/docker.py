@@ -21,10 +21,13 @@ import urllib3
 from docker.models.containers import Container
 
 from mtpfarm import files
+from mtpfarm.commands import Command, OnLine, host_variables
 from mtpfarm.errors import EngineError, StorageError, ToolchainError
 from mtpfarm.events import Halt, Reporter
-from mtpfarm.executors import base, dockerfile
-from mtpfarm.executors.base import Capacity, Command, Environment, OnLine
+from mtpfarm.executors import base
+from mtpfarm.executors.base import Capacity
+from mtpfarm.toolchain_kinds import KINDS, build_context, dockerfile
+from mtpfarm.toolchain_kinds.base import Environment
 
 LABEL = "mtpfarm"
 CCACHE_VOLUME = "mtpfarm-ccache"
@@ -72,7 +75,7 @@ class DockerExecutor:
             raise EngineError(f"the Docker Engine runs {runs}, and the build is for {platform}")
 
     def image(self, environment: Environment) -> str:
-        context = dockerfile.build_context(environment, self._base_image)
+        context = build_context(environment, self._base_image)
         key = files.digest({path: content.hex() for path, content in context.items()})
         return f"mtpfarm/{environment.name.lower()}:{key[:16]}"
 
@@ -82,7 +85,7 @@ class DockerExecutor:
         return Capacity(about["NCPU"], about["MemTotal"])
 
     def obstacle(self, environment: Environment) -> str | None:
-        if environment.kind == "host":
+        if not KINDS[environment.kind].runs_in_docker:
             return f"toolchain '{environment.name}' is this machine's own: use --executor native"
         return None
 
@@ -102,8 +105,8 @@ class DockerExecutor:
                 self._client.images.prune(filters={"dangling": True, "label": label})
 
     def _build(self, environment: Environment, title: str, log: Path) -> None:
-        context = dockerfile.build_context(environment, self._base_image)
-        if environment.kind == "conda" and (ca_bundle := base.host_ca_bundle()):
+        context = build_context(environment, self._base_image)
+        if KINDS[environment.kind].is_locked and (ca_bundle := base.host_ca_bundle()):
             context[dockerfile.CA_BUNDLE] = ca_bundle.read_bytes()
         settings = (*base.PROXY_VARIABLES, "PIP_INDEX_URL", "MTPFARM_CONDA_CHANNEL")
         with log.open("w", encoding="utf-8", buffering=1) as output:
@@ -111,7 +114,7 @@ class DockerExecutor:
                 fileobj=_tar_of(context),
                 custom_context=True,
                 tag=self.image(environment),
-                buildargs=base.host_variables(*settings),
+                buildargs=host_variables(*settings),
                 network_mode=self._network,
                 rm=True,
                 forcerm=True,
@@ -141,7 +144,7 @@ class DockerExecutor:
         with _engine_errors("The Docker Engine failed"):
             try:
                 self._client.volumes.create(name, labels={LABEL: name})
-                volume.furnish()
+                volume.set_up()
                 yield volume
             finally:
                 # By label, so that a container whose creation was interrupted goes too.
@@ -163,9 +166,9 @@ class _Volume:
         self._scratch = scratch
         self._ca_bundle = base.host_ca_bundle()
 
-    def furnish(self) -> None:
-        self._porter = self._container(Command(("true",)))  # never started: it serves the copies
-        with files.scratch(self._scratch / "furniture") as folder:
+    def set_up(self) -> None:
+        self._copier = self._container(Command(("true",)))  # never started: it serves the copies
+        with files.scratch(self._scratch / "setup") as folder:
             (folder / "toolchain").symlink_to(dockerfile.PREFIX)
             (folder / "home").mkdir()
             if self._ca_bundle:
@@ -181,7 +184,7 @@ class _Volume:
                     filter=lambda member: member.replace(uid=0, gid=0, deep=False),
                 )
             file.seek(0)
-            self._porter.put_archive(_ROOT, file)
+            self._copier.put_archive(_ROOT, file)
 
     def run(self, command: Command, on_line: OnLine, halt: Halt | None = None) -> int:
         container = self._container(command)
@@ -206,7 +209,7 @@ class _Volume:
 
     def get(self, source: str, destination: Path) -> None:
         try:
-            chunks, _ = self._porter.get_archive(f"{_ROOT}/{source}")
+            chunks, _ = self._copier.get_archive(f"{_ROOT}/{source}")
         except docker.errors.NotFound as error:
             raise FileNotFoundError(source) from error
         with (

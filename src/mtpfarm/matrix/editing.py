@@ -1,4 +1,7 @@
-"""Add to a matrix file, and leave every line that it has as it is."""
+"""Add to a matrix file, and leave every line that it has as it is.
+
+The text is spliced, since a round trip through ruamel.yaml rewrites a line in seven of ours.
+"""
 
 import codecs
 import json

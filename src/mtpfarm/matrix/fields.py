@@ -1,8 +1,12 @@
 """The kinds of value that `matrix.yaml` holds."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from mtpfarm import systems
+from mtpfarm.backends import BACKENDS
+from mtpfarm.toolchain_kinds import KINDS
 
 
 def text(pattern: str, example: str) -> object:
@@ -16,11 +20,30 @@ CMakeName = Annotated[str, text(r"^[A-Za-z_][A-Za-z0-9_]*$", "GGML_RPC")]
 Version = Annotated[str, text(r"^[0-9]+(\.[0-9]+)*$", "12.4")]
 GlibcVersion = Annotated[str, text(r"^[0-9]+\.[0-9]+$", "2.28")]
 Image = Annotated[str, text(r"^[A-Za-z0-9][A-Za-z0-9_.:/@-]*$", "debian:12-slim")]
-Platform = Literal["linux-x64", "linux-arm64", "macos-arm64", "win-x64"]
 Location = tuple[str | int, ...]
+
+_SPELLINGS = [each.architectures for each in BACKENDS.values() if each.architectures]
+Architecture = Annotated[
+    str,
+    text(
+        f"^({'|'.join(each.pattern for each in _SPELLINGS)})$",
+        " or ".join(each.example for each in _SPELLINGS),
+    ),
+]
+
+if TYPE_CHECKING:
+    Platform = str
+    CrossPlatform = str
+    Api = str
+    KindName = str
+else:  # the registries give the choices, for the messages and the JSON Schema
+    Platform = Literal[*systems.PLATFORMS]
+    CrossPlatform = Literal[
+        *(name for name in systems.PLATFORMS if systems.of(name).cross_cmake_file)
+    ]
+    Api = Literal[*BACKENDS]
+    KindName = Literal[*KINDS]
 
 
 class Entry(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

@@ -1,13 +1,17 @@
 """The keys of `matrix.yaml`. Their docstrings are what an editor shows."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from mtpfarm import systems
+from mtpfarm.backends import BACKENDS
+from mtpfarm.backends.base import Backend
 from mtpfarm.matrix.fields import (
+    Api,
+    Architecture,
     CMakeName,
     Entry,
     GlibcVersion,
@@ -20,6 +24,7 @@ from mtpfarm.matrix.fields import (
     text,
 )
 from mtpfarm.matrix.toolchain import Toolchain
+from mtpfarm.toolchain_kinds import KINDS
 
 PTX = "+ptx"
 
@@ -148,23 +153,27 @@ class VariantLimits(Entry):
 
 
 class Gpu(Entry):
-    api: Literal["cuda", "hip", "vulkan", "metal"]
-    archs: tuple[
-        Annotated[str, text(r"^([0-9]+[a-z]?(\+ptx)?|gfx[0-9a-f]+)$", "86, 90+ptx or gfx1201")], ...
-    ] = ()
-    """For cuda and hip: each gets native code. One that ends in +ptx gets PTX too."""
+    api: Api
+    archs: tuple[Architecture, ...] = ()
+    """For an API that compiles for each card: each gets native code, and with +ptx PTX too."""
     shader_features: tuple[Name, ...] = ()
-    """For vulkan: the SPIR-V extensions that the shaders must have been built with."""
+    """For an API with SPIR-V shaders: the extensions that they must have been built with."""
 
     @model_validator(mode="after")
     def _keys_fit_the_api(self) -> Self:
-        if bool(self.archs) != (self.api in ("cuda", "hip")):
-            raise ValueError("cuda and hip need `archs`, and no other api takes them")
-        if any(arch.startswith("gfx") != (self.api == "hip") for arch in self.archs):
-            raise ValueError("the `archs` of hip begin with gfx, and those of cuda do not")
-        if self.shader_features and self.api != "vulkan":
-            raise ValueError("only vulkan takes `shader_features`")
+        spelling = self.backend.architectures
+        if bool(self.archs) != bool(spelling):
+            takers = " and ".join(api for api, each in BACKENDS.items() if each.architectures)
+            raise ValueError(f"{takers} need `archs`, and no other api takes them")
+        if spelling and not all(re.fullmatch(spelling.pattern, arch) for arch in self.archs):
+            raise ValueError(f"the `archs` of {self.api} {spelling.rule}")
+        if self.shader_features and not self.backend.has_shader_features:
+            raise ValueError(f"{self.api} takes no `shader_features`")
         return self
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.api]
 
     @property
     def native(self) -> tuple[str, ...]:
@@ -191,7 +200,7 @@ class Variant(Entry):
         if not (self.plugins or self.core):
             raise ValueError("it needs `plugins`, or a `core` of its own that builds the backends")
         for platform in self.platforms:
-            limit = {"macos-arm64": "macos", "win-x64": "windows"}.get(platform, "glibc")
+            limit = systems.of(platform).limit
             if getattr(self.limits, limit) is None:
                 raise ValueError(f"{platform} needs `{limit}` under `limits`")
         return self
@@ -220,11 +229,11 @@ class Matrix(Entry):
         for name, pin in self.pins.items():
             yield ("pins", name, "series"), pin.series, self.series
         for name, toolchain in self.toolchains.items():
-            conda = {key: row for key, row in self.toolchains.items() if row.kind == "conda"}
+            locked = {key: row for key, row in self.toolchains.items() if KINDS[row.kind].is_locked}
             if toolchain.beside:
-                yield ("toolchains", name, "beside"), toolchain.beside, conda
+                yield ("toolchains", name, "beside"), toolchain.beside, locked
             if toolchain.cross and (libraries := toolchain.cross.libraries):
-                yield ("toolchains", name, "cross", "libraries"), libraries, conda
+                yield ("toolchains", name, "cross", "libraries"), libraries, locked
         for name, plugin in self.plugins.items():
             yield ("plugins", name, "toolchain"), plugin.toolchain, self.toolchains
             for index, used in enumerate(plugin.other_toolchains):
@@ -235,7 +244,3 @@ class Matrix(Entry):
             for key, own in (("core", variant.core), ("web_ui", variant.web_ui)):
                 if own:
                     yield ("variants", name, key, "toolchain"), own.toolchain, self.toolchains
-
-
-def json_schema() -> str:
-    return json.dumps(Matrix.model_json_schema(), indent=2) + "\n"

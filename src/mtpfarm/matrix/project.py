@@ -1,6 +1,5 @@
 """A matrix in its folder, and the builds that can be picked from it."""
 
-import platform
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,23 +11,13 @@ from mtpfarm.errors import UsageError
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.model import Gpu, Matrix, Pin, Series
 from mtpfarm.matrix.target import FIXED_SUFFIX, Target, release_tag, stamp
-from mtpfarm.matrix.yaml_file import YamlFile, suggestion
+from mtpfarm.matrix.yaml_file import YamlFile
+from mtpfarm.suggestions import suggestion
+from mtpfarm.systems import host_platform
 
 __all__ = ["FIXED_SUFFIX", "Project", "Target", "host_platform", "release_tag", "stamp"]
 
 DEFAULT_VARIANT = "cpu"
-_SPELLINGS = {
-    "x86_64": "x64",
-    "amd64": "x64",
-    "aarch64": "arm64",
-    "darwin": "macos",
-    "windows": "win",
-}
-
-
-def host_platform() -> str:
-    parts = (platform.system().lower(), platform.machine().lower())
-    return "-".join(_SPELLINGS.get(part, part) for part in parts)
 
 
 @dataclass(frozen=True)
@@ -106,7 +95,7 @@ class Project:
         row = matrix.variants[self.variant_names([variant])[0]]
         core = row.core or matrix.core
         plugins = {name: matrix.plugins[name] for name in row.plugins}
-        marks = []
+        marks: list[str] = []
         if toolchain is not None:
             if toolchain not in (choices := self._toolchain_choices(variant)):
                 raise UsageError(
@@ -119,7 +108,7 @@ class Project:
                 marks.append(toolchain)
         gpu = row.gpu if gpu_archs is None else _narrowed(variant, row.gpu, gpu_archs)
         if gpu and gpu != row.gpu:
-            marks += [f"sm{arch}" if arch[0].isdigit() else arch for arch in gpu.native]
+            marks += map(gpu.backend.arch_mark, gpu.native)
         return Target(
             pin_name=pin_name,
             pin=matrix.pins[pin_name],
@@ -187,7 +176,7 @@ class Project:
 def _narrowed(variant: str, gpu: Gpu | None, chosen: str) -> Gpu:
     if gpu is None or not gpu.archs:
         raise UsageError(f"Variant '{variant}' has no GPU architectures. Leave out --gpu-archs.")
-    wanted = [re.sub(r"^sm_?|\.", "", arch) for arch in re.split(r"[\s,;]+", chosen.strip(" ,;"))]
+    wanted = list(map(gpu.backend.typed_arch, re.split(r"[\s,;]+", chosen.strip(" ,;"))))
     for arch in wanted:
         if arch not in gpu.native:
             raise UsageError(

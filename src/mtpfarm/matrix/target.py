@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mtpfarm import systems
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.model import (
     Core,
@@ -15,6 +16,7 @@ from mtpfarm.matrix.model import (
     WebUi,
 )
 from mtpfarm.matrix.toolchain import Runtime
+from mtpfarm.systems.base import System
 
 FIXED_SUFFIX = "-mtp-fixed"
 
@@ -55,8 +57,8 @@ class Target:
         return self.row.built_on or self.platform
 
     @property
-    def is_for_windows(self) -> bool:
-        return self.platform == "win-x64"
+    def system(self) -> System:
+        return systems.of(self.platform)
 
     @property
     def tests(self) -> list[TestProgram]:
@@ -90,4 +92,4 @@ class Target:
     @property
     def archive_name(self) -> str:
         stem = "-".join((self.folder_name, "bin", self.platform_name, *self.narrowed))
-        return stem + (".zip" if self.is_for_windows else ".tar.gz")
+        return stem + self.system.archive_suffix

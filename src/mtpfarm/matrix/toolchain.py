@@ -1,26 +1,29 @@
 """The keys of a toolchain in `matrix.yaml`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from mtpfarm.matrix.fields import (
     CMakeName,
+    CrossPlatform,
     Entry,
     GlibcVersion,
     Image,
+    KindName,
     Name,
     Platform,
     Version,
     text,
 )
+from mtpfarm.toolchain_kinds import KINDS
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.+@-]*"
 _PATH = rf"^(/|\$[A-Za-z_]+/)?{_PART}(/{_PART})*$"
 LicencePath = Annotated[str, text(_PATH, "openssl/LICENSE.txt")]
 Library = Annotated[str, text(_PATH, "libssl.so.3")]
 """A name in the toolchain's lib/, or a path: from its top, or on a host from a $VARIABLE."""
-Word = Annotated[str, text(r"^[A-Za-z0-9_.,:/=+-]+$", "libvulkan1")]
+Word = Annotated[str, text(r"^[A-Za-z0-9_.,:/=+-]+$", "libgl1")]
 
 
 class Companion(Entry):
@@ -56,9 +59,9 @@ class Runtime(Entry):
     libraries: dict[Name, Name] = {}
     """The vendor's libraries that the plugin may need, each with how its symbols begin."""
     blas_kernels: str | None = None
-    """The folder, or a glob for it, where its rocBLAS keeps a file for each target."""
+    """The folder, or a glob for it, where its BLAS library keeps a file for each target."""
     blas_lacks: tuple[Name, ...] = ()
-    """Targets that its rocBLAS is known to lack. The audit gives each as a known limit."""
+    """Targets that its BLAS is known to lack. The audit gives each as a known limit."""
     companion: Companion | None = None
     container: Container = Container()
 
@@ -66,13 +69,13 @@ class Runtime(Entry):
 class Cross(Entry):
     """What makes a conda toolchain a cross compiler."""
 
-    platform: Literal["win-x64"]
+    platform: CrossPlatform
     libraries: Name | None = None
     """A conda toolchain of that platform, to link against. It is installed in target/."""
 
 
 class Toolchain(Entry):
-    kind: Literal["conda", "image", "host"]
+    kind: KindName
     """Locked conda-forge packages, a Docker image, or what this machine has installed."""
     packages: tuple[str, ...]
     """conda-forge specs (run `lock` after a change), apt packages, or programs on the PATH."""
@@ -101,13 +104,18 @@ class Toolchain(Entry):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if (self.kind == "image") != (self.image is not None):
-            raise ValueError("`kind: image` and the key `image` go together")
-        if self.kind != "conda" and (self.beside or self.cross):
-            raise ValueError("`beside` and `cross` need `kind: conda`")
-        on_windows = self.kind == "host" and set(self.platforms) == {"win-x64"}
-        if (self.bundle or self.runtime.companion) and self.kind != "conda" and not on_windows:
-            raise ValueError("`bundle` and `companion` need `kind: conda`, or a Windows host")
+        kind = KINDS[self.kind]
+        for other in KINDS.values():
+            for key in other.own_keys if other is not kind else ():
+                if getattr(self, key):
+                    raise ValueError(f"`{key}` needs `kind: {other.name}`")
+        for key in kind.required_keys:
+            if not getattr(self, key):
+                raise ValueError(f"`kind: {kind.name}` needs the key `{key}`")
+        if (self.bundle or self.runtime.companion) and not kind.can_ship_libraries(self.platforms):
+            raise ValueError(
+                f"on these platforms, `kind: {kind.name}` takes no `bundle` or `companion`"
+            )
         return self
 
     def packages_on(self, platform: Platform) -> tuple[str, ...]:

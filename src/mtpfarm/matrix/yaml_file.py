@@ -5,7 +5,6 @@ it says, where YAML would make a number or a boolean of it.
 """
 
 import difflib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from mtpfarm.errors import UsageError
 from mtpfarm.matrix.fields import Location
+from mtpfarm.suggestions import suggestion
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -23,13 +23,6 @@ MAX_DEPTH = 16
 MAX_VALUES = 20_000
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    known = list(choices)
-    if close := difflib.get_close_matches(word, known, n=1):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(known)}." if known else "There is none to choose from."
 
 
 class YamlFile:

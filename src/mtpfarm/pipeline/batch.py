@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpfarm.compile import changes, package
-from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.cache import changes
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps.step import Step
 from mtpfarm.errors import FarmError
 from mtpfarm.matrix.target import Target
 from mtpfarm.pipeline import build
@@ -31,30 +33,27 @@ class Outcome:
 
 
 def forecast(farm: Farm, target: Target, only: str | None = None) -> Iterator[Forecast]:
-    plan, cache = farm.plan(target), farm.cache
-    wanted = build.entries(farm, plan, only)
+    wanted, cache = build.steps(farm.plan(target), only), farm.cache
 
-    def found(name: str, key: str, shared: bool) -> str | None:
-        if cache.entry(name, key).is_dir():
+    def found(step: Step) -> str | None:
+        if cache.entry(step.name, step.key).is_dir():
             return "cached"
-        return "in the remote cache" if shared and cache.is_remote(name, key) else None
+        is_remote = step.shared and cache.is_remote(step.name, step.key)
+        return "in the remote cache" if is_remote else None
 
-    packed = package.NAME in wanted and found(
-        package.NAME, package.key(plan), package.is_shared(plan)
-    )
-    for step in (step for step in plan.steps if step.name in wanted):
-        if state := found(step.name, step.key, step.shared):
+    # As the runner does, from the last step back to those that it finds.
+    states, needed = {step.key: found(step) for step in wanted}, {wanted[-1].key}
+    for step in reversed(wanted):
+        if step.key in needed and not states[step.key]:
+            needed.update(each.key for each in step.after)
+    for step in wanted:
+        if state := states[step.key]:
             yield Forecast(step.name, state)
-        elif packed:
+        elif step.key not in needed:
             yield Forecast(step.name, "not needed")
         else:
             why = changes.explain(cache.entries(step.name), farm.store, step.inputs, step.sources)
             yield Forecast(step.name, "to run", why)
-    if packed:
-        yield Forecast(package.NAME, packed)
-    elif package.NAME in wanted:
-        why = changes.explain(cache.entries(package.NAME), farm.store, package.inputs(plan))
-        yield Forecast(package.NAME, "to run", why)
 
 
 def attempt(farm: Farm, runner: Runner, target: Target, dist: Path) -> Outcome:

@@ -4,17 +4,20 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpfarm import files, locations
-from mtpfarm.archive import names
-from mtpfarm.archive.report import Report
-from mtpfarm.compile import package, schedule
-from mtpfarm.compile.plan import Plan
-from mtpfarm.compile.runner import Runner
+from mtpfarm import files
+from mtpfarm.code_digest import code_digest
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.running import order
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps.plan import Plan
+from mtpfarm.compile.steps.step import Step
 from mtpfarm.errors import ArchiveError, UsageError
+from mtpfarm.formats import names
+from mtpfarm.formats.report import Report
 from mtpfarm.matrix.project import Target
-from mtpfarm.matrix.yaml_file import suggestion
 from mtpfarm.pipeline import overview
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.suggestions import suggestion
 
 
 @dataclass(frozen=True)
@@ -41,41 +44,39 @@ def carry_out(farm: Farm, runner: Runner, plan: Plan, dist: Path) -> Built:
     return Built(_deliver(archive, report, dist), report, delivered=True)
 
 
+def steps(plan: Plan, only: str | None = None) -> list[Step]:
+    """All of a build, packaging included, or the one that is named."""
+    named = {step.name: step for step in (*plan.steps, package.step(plan))}
+    if only and only not in named:
+        raise UsageError(f"Unknown step '{only}'. {suggestion(only, named)}")
+    return [named[only]] if only else list(named.values())
+
+
 def entries(farm: Farm, plan: Plan, only: str | None = None) -> dict[str, Path]:
     """Where each step's output is, or will be."""
-    keys = {step.name: step.key for step in plan.steps} | {package.NAME: package.key(plan)}
-    if only and only not in keys:
-        raise UsageError(f"Unknown step '{only}'. {suggestion(only, keys)}")
-    return {name: farm.cache.entry(name, keys[name]) for name in ([only] if only else keys)}
+    return {step.name: farm.cache.entry(step.name, step.key) for step in steps(plan, only)}
 
 
 def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
     """Run one step and those that it needs, and share them. Returns its output."""
-    plan = farm.plan(target)
-    entry = entries(farm, plan, name)[name]
-    steps = [step for step in plan.steps if name in (step.name, package.NAME)]
-    if name == package.NAME:
-        package.archive(plan, runner)
-    else:
-        runner.outputs(steps)
-    shared = [each.name for each in schedule.with_needs(steps) if each.shared]
-    if name == package.NAME and package.is_shared(plan):
-        shared.append(name)
-    for each, path in entries(farm, plan).items():
-        if each in shared and path.is_dir():
-            farm.cache.share(path)
-    return entry
+    [step] = steps(farm.plan(target), name)
+    output, used = runner.output(step), order.with_needs([step])
+    farm.cache.touch((each.name, each.key) for each in used)
+    for each in used:
+        if each.shared and (entry := farm.cache.entry(each.name, each.key)).is_dir():
+            farm.cache.share(entry)
+    return output
 
 
 def _gate(farm: Farm, target: Target, archive: Path) -> Report:
-    """A pass is kept, and stands while the bytes, the checks and the means to run them stay."""
+    """A pass is kept, and stands while the bytes, the checks and the tools to run them stay."""
     basic_only = target.minimal or target.stock
     key = files.digest(
         [
             files.sha256_of(archive),
             files.sha256_of(names.tests_beside(archive)),
-            files.code_digest(locations.PACKAGE / "verify", locations.PACKAGE / "archive"),
-            overview.missing_for_part_1(target),
+            code_digest("mtpfarm.verify.gate"),
+            overview.missing_for_host_checks(target),
         ]
     )
     kept = farm.cache_folder / "reports" / f"{key[:24]}.json"

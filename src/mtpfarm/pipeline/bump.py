@@ -4,18 +4,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mtpfarm import files, locations
-from mtpfarm.archive.report import Report, Status, Verdict
-from mtpfarm.compile import package
-from mtpfarm.compile.plan import make_plan
-from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps.plan import make_plan
 from mtpfarm.errors import CheckFailedError, FarmError, PatchError, StepError, UsageError
+from mtpfarm.formats.report import Report, Status, Verdict
 from mtpfarm.matrix import editing
 from mtpfarm.matrix.model import Pin, Series
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline import new_pin
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
-from mtpfarm.source.carry import Carried, Fate, Move
+from mtpfarm.source.carry import Carried, Move, PatchOutcome
 from mtpfarm.source.series import Patch
 from mtpfarm.source.worktree import WorkTree, left_by_bump
 from mtpfarm.verify import gate
@@ -92,7 +92,7 @@ def bump(
     if resumed:
         farm.reporter.note(f"the series comes from {path}")
         patches = WorkTree(path, farm.store, commit, folder).to_save()
-        result.carried = [Carried(each.name, Fate.APPLIES, "as edited") for each in patches]
+        result.carried = [Carried(each.name, PatchOutcome.APPLIES, "as edited") for each in patches]
     else:
         for taken in (path, folder):
             if taken.exists():
@@ -118,7 +118,7 @@ def bump(
 
 
 def _prove(farm: Farm, runner: Runner, result: Bump, patches: list[Patch]) -> None:
-    if conflicts := [each for each in result.carried if each.fate is Fate.CONFLICTS]:
+    if conflicts := [each for each in result.carried if each.outcome is PatchOutcome.CONFLICTS]:
         raise PatchError(f"{len(conflicts)} of {len(result.carried)} patches conflict.")
     commit = result.pin.commit
     tree = series.apply(farm.store, commit, patches)

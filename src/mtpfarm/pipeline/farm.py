@@ -6,17 +6,21 @@ from functools import cached_property
 from pathlib import Path
 
 from mtpfarm import locations
-from mtpfarm.compile import plan, remote, upkeep
-from mtpfarm.compile.cache import StepCache
-from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.cache import pruning, remote
+from mtpfarm.compile.cache.local import StepCache
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps import plan
+from mtpfarm.compile.toolchains import locked
 from mtpfarm.errors import UsageError
 from mtpfarm.events import Reporter
-from mtpfarm.executors import choice
+from mtpfarm.executors import registry
 from mtpfarm.executors.base import Executor
 from mtpfarm.matrix.model import Pin
-from mtpfarm.matrix.project import Project, Target, host_platform
+from mtpfarm.matrix.project import Project, Target
+from mtpfarm.pipeline.overview import executor_obstacle
 from mtpfarm.source import series
 from mtpfarm.source.store import SourceStore
+from mtpfarm.systems import host_platform
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Farm:
 
     @cached_property
     def _hold(self) -> object:
-        return upkeep.hold(self.cache_folder, self.reporter)
+        return pruning.hold(self.cache_folder, self.reporter)
 
     def hold_cache(self) -> None:
         """Keep `clean` away for as long as this farm lives."""
@@ -51,7 +55,7 @@ class Farm:
     def runner(
         self, executor: str = "auto", base_image: str | None = None, jobs: int | None = None
     ) -> Runner:
-        chosen = choice.choose(
+        chosen = registry.choose(
             executor,
             cache=self.cache_folder,
             base_image=base_image or self.project.matrix.base_image,
@@ -61,10 +65,7 @@ class Farm:
         return Runner(self.cache, self.store, chosen, self.reporter, jobs=jobs)
 
     def obstacle(self, target: Target, executor: Executor) -> str | None:
-        toolchains = plan.toolchains_of(self.project, target).values()
-        return next(
-            filter(None, (executor.obstacle(each.environment) for each in toolchains)), None
-        )
+        return executor_obstacle(self.project, target, executor)
 
     def require_buildable(self, targets: Sequence[Target], runner: Runner) -> None:
         obstacles = [
@@ -77,7 +78,7 @@ class Farm:
 
     def plan(self, target: Target) -> plan.Plan:
         # Faults of configuration come before any download.
-        plan.toolchains_of(self.project, target)
+        locked.toolchains_of(self.project, target)
         patches = [] if target.stock else series.read_series(self.series_folder(target.pin))
         self.fetch(target.pin)
         tree = series.apply(self.store, target.pin.commit, patches)

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from mtpfarm.archive.report import Check, Fault, Report
-from mtpfarm.compile import package
-from mtpfarm.compile.plan import Plan, make_plan
-from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps.plan import Plan, make_plan
 from mtpfarm.errors import CheckFailedError, PatchError, StepError, UsageError
-from mtpfarm.matrix.mutants import Mutant, Mutants
+from mtpfarm.formats.report import Check, Fault, Report
+from mtpfarm.matrix.mutants_file import Mutant, Mutants
 from mtpfarm.matrix.project import Target
-from mtpfarm.matrix.yaml_file import YamlFile, suggestion
+from mtpfarm.matrix.yaml_file import YamlFile
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source.store import SourceStore
-from mtpfarm.verify import cpp_tests, gate
+from mtpfarm.suggestions import suggestion
+from mtpfarm.verify import gate
+from mtpfarm.verify.checks import cpp_tests
 from mtpfarm.verify.routes import programs
 from mtpfarm.verify.routes.route import Tier
 

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 
-from mtpfarm.compile import describe
+from mtpfarm import backends, locations
+from mtpfarm.compile.packaging.limits import limits
+from mtpfarm.compile.toolchains.locked import toolchains_of
 from mtpfarm.errors import EngineError, UsageError
 from mtpfarm.events import Silent
+from mtpfarm.executors import registry
 from mtpfarm.executors.base import Executor
-from mtpfarm.matrix.project import Project, Target, host_platform, release_tag
-from mtpfarm.pipeline.farm import Farm
-from mtpfarm.verify import means
+from mtpfarm.matrix.project import Project, Target, release_tag
+from mtpfarm.systems import host_platform
+from mtpfarm.verify.checks import prerequisites
 
 
 @dataclass(frozen=True)
@@ -58,45 +61,57 @@ def overview(project: Project) -> Overview:
         PinRow(name, pin.commit, release_tag(pin), name == matrix.default_pin, pin.checked)
         for name, pin in matrix.pins.items()
     ]
-    farm = Farm(project, Silent())
-    executors = [farm.runner("native").executor]
+    choose = partial(
+        registry.choose,
+        cache=locations.cache(),
+        base_image=matrix.base_image,
+        platform=host_platform(),
+        reporter=Silent(),
+    )
+    executors = [choose("native")]
     with suppress(EngineError):
-        executors.append(farm.runner("docker").executor)
-    missing_image = cache(means.missing_image)
+        executors.append(choose("docker"))
+    missing_image = cache(prerequisites.missing_image)
     variants = []
     for name, variant in matrix.variants.items():
         platforms = {str(key): row.checked for key, row in variant.platforms.items()}
         try:
             target = project.target(name)
-            obstacle = _obstacle(farm, target, executors)
+            obstacle = _obstacle(project, target, executors)
         except UsageError as error:
             variants.append(VariantRow(name, platforms, str(error), []))
             continue
-        missing = missing_for_part_1(target, missing_image)
-        if target.gpu and (gpu := means.missing_gpu(target.gpu.api)):
+        missing = missing_for_host_checks(target, missing_image)
+        if target.gpu and (gpu := backends.missing_gpu(target.gpu.api)):
             missing.append(gpu)
         variants.append(VariantRow(name, platforms, obstacle, missing))
     return Overview(host_platform(), pins, variants)
 
 
-def missing_for_part_1(
-    target: Target, missing_image: Callable[[str], str | None] = means.missing_image
+def missing_for_host_checks(
+    target: Target, missing_image: Callable[[str], str | None] = prerequisites.missing_image
 ) -> list[str]:
-    limits = describe.limits(target)
+    own = limits(target)
     missing = (
-        limits.windows and means.missing_wine(),
-        limits.glibc and means.missing_emulator(),
-        limits.oldest_image and missing_image(limits.oldest_image),
+        target.system.missing_to_run(),
+        own.glibc and prerequisites.missing_emulator(),
+        own.oldest_image and missing_image(own.oldest_image),
     )
     return [what for what in missing if what]
 
 
-def _obstacle(farm: Farm, target: Target, executors: list[Executor]) -> str | None:
-    obstacles = [farm.obstacle(target, executor) for executor in executors]
+def _obstacle(project: Project, target: Target, executors: list[Executor]) -> str | None:
+    obstacles = [executor_obstacle(project, target, executor) for executor in executors]
     return obstacles[0] if all(obstacles) else gate_obstacle(target)
+
+
+def executor_obstacle(project: Project, target: Target, executor: Executor) -> str | None:
+    """Why it cannot run one of the target's toolchains."""
+    environments = (each.environment for each in toolchains_of(project, target).values())
+    return next(filter(None, map(executor.obstacle, environments)), None)
 
 
 def gate_obstacle(target: Target) -> str | None:
     """Why its archive could not pass the gate here."""
-    missing = means.missing_wine() if target.is_for_windows else None
+    missing = target.system.missing_to_run()
     return missing and f"its gate needs {missing}"

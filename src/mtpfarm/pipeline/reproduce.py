@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import packing
-from mtpfarm.archive.manifest import MANIFEST, Manifest
-from mtpfarm.compile import package
-from mtpfarm.compile.blueprint import Blueprint
-from mtpfarm.compile.cache import KEY_DIGITS, StepCache
-from mtpfarm.compile.plan import Plan, plan_with
-from mtpfarm.compile.runner import Runner
+from mtpfarm.compile.cache.local import KEY_DIGITS, StepCache
+from mtpfarm.compile.packaging import package
+from mtpfarm.compile.packaging.blueprint import Blueprint
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.compile.steps.plan import Plan, plan_with
 from mtpfarm.errors import ArchiveError, CheckFailedError, UsageError
-from mtpfarm.matrix.project import host_platform
+from mtpfarm.formats import packing
+from mtpfarm.formats.manifest import MANIFEST, Manifest
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
 from mtpfarm.source.series import Patch
+from mtpfarm.systems import host_platform
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,26 @@
 from pathlib import Path
 
 from mtpfarm import files, locations
-from mtpfarm.compile import images, locks, plan
-from mtpfarm.compile.toolchain import LockedToolchain
+from mtpfarm.compile import dockerfiles
+from mtpfarm.compile.toolchains import locked, locks
+from mtpfarm.compile.toolchains.locked import LockedToolchain
 from mtpfarm.errors import ToolchainError, UsageError
-from mtpfarm.executors import dockerfile
 from mtpfarm.executors.native import NativeExecutor
-from mtpfarm.matrix.project import Target, host_platform
-from mtpfarm.matrix.yaml_file import suggestion
+from mtpfarm.matrix.project import Target
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.suggestions import suggestion
+from mtpfarm.systems import host_platform
+from mtpfarm.toolchain_kinds import KINDS
 
 
 def lock(farm: Farm, only: str | None) -> None:
     """A platform that does not resolve keeps its old lock, and fails the job at its end."""
-    from mtpfarm.compile.solve import solve  # slow to import
+    from mtpfarm.compile.toolchains.solve import solve  # slow to import
 
     project, toolchains = farm.project, farm.project.matrix.toolchains
     if only and only not in toolchains:
         raise UsageError(f"Unknown toolchain '{only}'. {suggestion(only, toolchains)}")
-    lockable = [name for name, row in toolchains.items() if row.kind == "conda"]
+    lockable = [name for name, row in toolchains.items() if KINDS[row.kind].is_locked]
     if only and only not in lockable:
         raise UsageError(f"Toolchain '{only}' has no lock. Only those of the kind conda have one.")
     farm.hold_cache()
@@ -64,7 +66,9 @@ def with_dockerfiles(farm: Farm, variants: list[str]) -> list[str]:
     on_host = [
         name
         for name in variants
-        if matrix.toolchains[(matrix.variants[name].core or matrix.core).toolchain].kind == "host"
+        if not KINDS[
+            matrix.toolchains[(matrix.variants[name].core or matrix.core).toolchain].kind
+        ].runs_in_docker
     ]
     if on_host == variants:
         raise UsageError(f"Variant '{variants[0]}' builds on the host, and has no Dockerfile.")
@@ -76,18 +80,18 @@ def with_dockerfiles(farm: Farm, variants: list[str]) -> list[str]:
 def render(farm: Farm, target: Target, out: Path, base_image: str | None) -> list[Path]:
     """A build context for each toolchain of the target, and its own two. Returns their folders."""
     project = farm.project.on_base_image(base_image)
-    image, toolchains = project.matrix.base_image, plan.toolchains_of(project, target)
+    image, toolchains = project.matrix.base_image, locked.toolchains_of(project, target)
     contexts = {
-        name: dockerfile.build_context(toolchain.environment, image)
+        name: toolchain.kind.build_context(toolchain.environment, image)
         for name, toolchain in toolchains.items()
     }
     name = "-".join((target.variant_name, *target.narrowed))
     backend = toolchains[target.backend.toolchain]
-    contexts[name] = images.builder(target, backend, image, name)
-    if not target.is_for_windows:
+    contexts[name] = dockerfiles.builder(target, backend, image, name)
+    if target.system.has_server_image:
         replaced = base_image and not backend.row.vendor_image
         under_server = image if replaced else target.runtime.container.image or image
-        contexts[f"{name}-runtime"] = images.server(target, under_server, f"{name}-runtime")
+        contexts[f"{name}-runtime"] = dockerfiles.server(target, under_server, f"{name}-runtime")
     for folder, context in contexts.items():
         for path, content in context.items():
             files.write(out / folder / path, content)

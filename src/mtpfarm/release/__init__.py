@@ -1,1 +1,1 @@
-"""Releases: what they hold, who signed them, and how they get to a store and back."""
+"""What a maintainer runs: select the archives, sign and publish them, and write the page."""

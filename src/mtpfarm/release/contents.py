@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import names
-from mtpfarm.release import keys, pages, wheel
-from mtpfarm.release.index import SIGNATURE, SUMS, Archive, File, Release
+from mtpfarm.formats import keys, names
+from mtpfarm.formats.index import SIGNATURE, SUMS, Archive, File, Release
+from mtpfarm.release import pages, wheel
 from mtpfarm.release.sbom import sbom
 from mtpfarm.release.selection import COMBINED_PATCH, Chosen, Selection
 

@@ -4,43 +4,26 @@ from pathlib import Path
 
 import jinja2
 
-from mtpfarm.release.index import LATEST, SIGNATURE, SUMS, Archive, Index, Release
-from mtpfarm.stores.base import Frontage
-
-_PLATFORMS = {
-    "linux-x64": "Linux on x86-64",
-    "linux-arm64": "Linux on arm64",
-    "macos-arm64": "macOS on Apple silicon",
-    "win-x64": "Windows on x86-64",
-}
+from mtpfarm import systems
+from mtpfarm.backends import BACKENDS
+from mtpfarm.formats.index import LATEST, SIGNATURE, SUMS, Archive, Index, Release
+from mtpfarm.stores.base import PublicPages
 
 
 def suits(archive: Archive) -> str:
     """The machine that it is for."""
-    gpu, platform = archive.gpu, _PLATFORMS.get(archive.platform, archive.platform)
+    known = systems.PLATFORMS.get(archive.platform)
+    platform, gpu = known.title if known else archive.platform, archive.gpu
     if gpu is None:
         return f"{platform}, with no GPU"
-    if gpu.api == "cuda":
-        cards = ", ".join(map(capability, gpu.archs)) + (", or newer" if gpu.ptx else "")
-        return f"{platform}, with an NVIDIA GPU of compute capability {cards}"
-    if gpu.api == "hip":
-        return f"{platform}, with an AMD GPU: {', '.join(gpu.archs)}"
-    return f"{platform}, with any GPU that has Vulkan" if gpu.api == "vulkan" else platform
-
-
-def capability(arch: str) -> str:
-    digits = arch.rstrip("af")
-    return f"{digits[:-1]}.{digits[-1]}"
+    audience = BACKENDS[gpu.api].audience(gpu) if gpu.api in BACKENDS else None
+    return f"{platform}, with {audience}" if audience else platform
 
 
 def needs(archive: Archive) -> str:
     gpu = archive.gpu
-    least = {
-        "glibc": archive.glibc,
-        "macOS": archive.macos,
-        "Windows": archive.windows,
-        "driver": gpu and gpu.least_driver,
-    }
+    least = {system.limit_title: version for system, version in systems.limited_by(archive).items()}
+    least["driver"] = (gpu and gpu.least_driver) or ""
     found = [f"{name} {version} or later" for name, version in least.items() if version]
     if gpu and gpu.runtime and not archive.companion:
         found.append(f"{gpu.runtime} {gpu.runtime_version}")
@@ -60,7 +43,7 @@ def _render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"suits": suits, "needs": needs, "size": _size}
+    templates.filters |= {"suits": suits, "needs": needs, "size": _size, "system": systems.of}
     return templates.get_template(template).render(sums=SUMS, signature=SIGNATURE, **values)
 
 
@@ -68,7 +51,7 @@ def notes(release: Release, upstream: str, patches: list[str]) -> str:
     return _render("notes.md.j2", release=release, upstream=upstream, patches=patches)
 
 
-def frontage(index: Index, public_key: str) -> Frontage:
+def public_pages(index: Index, public_key: str) -> PublicPages:
     latest = index.channels.get(LATEST)
     releases = index.releases[::-1]
     page = _render("page.html.j2", releases=releases, latest=latest, public_key=public_key)
@@ -77,7 +60,7 @@ def frontage(index: Index, public_key: str) -> Frontage:
         f"channels/{name}": f"{index.channels[name]}\n".encode() if name in index.channels else b""
         for name in (*(release.pin for release in index.releases), LATEST)
     }
-    return Frontage(
+    return PublicPages(
         latest=latest,
         withdrawn=frozenset(each.tag for each in index.releases if each.yanked is not None),
         pages={"index.html": page.encode(), **channels},

@@ -1,6 +1,6 @@
 """Change a store so that its readers see a whole release or none, whenever we are stopped.
 
-The order is: claim the tag, upload, read back, reveal, write the index, update the frontage.
+The order is: claim the tag, upload, read back, reveal, write the index, update the public pages.
 Each step can be repeated, and looks at the store before it acts.
 """
 
@@ -14,11 +14,13 @@ from pydantic import ValidationError
 
 from mtpfarm.errors import StoreError, TagTakenError, UsageError
 from mtpfarm.events import Reporter
-from mtpfarm.matrix.yaml_file import suggestion
-from mtpfarm.release import keys, pages, transfer
+from mtpfarm.formats import keys
+from mtpfarm.formats.index import INDEX, Index, Release
+from mtpfarm.release import pages
 from mtpfarm.release.contents import CLAIM, NOTES, Contents
-from mtpfarm.release.index import INDEX, Index, Release
-from mtpfarm.stores.base import Frontage, Store
+from mtpfarm.stores import transfer
+from mtpfarm.stores.base import PublicPages, Store
+from mtpfarm.suggestions import suggestion
 
 _MOST_RACES = 20
 _RAISE_THE_REVISION = "Raise the pin's `revision` in the matrix, and build again."
@@ -40,7 +42,7 @@ class Publisher:
         """False if these archives were released already."""
         release = contents.release
         if new := not self.is_published(release):
-            self._shelve(contents)
+            self._put_files(contents)
         dated = release.model_copy(update={"published": datetime.now(UTC).replace(microsecond=0)})
         index = self._change(lambda old: old if _holds(old, release) else old.with_release(dated))
         held = index.find(release.tag) or release
@@ -52,8 +54,8 @@ class Publisher:
                     "same dist/ and mtpfarm as at first, or `yank` it."
                 )
             self.reporter.note(f"putting back {len(lost)} files that {self.store} has lost")
-            self._shelve(contents)
-            self.store.show(self._frontage(index))
+            self._put_files(contents)
+            self.store.show(self._public_pages(index))
         if held.yanked is not None:
             self.reporter.note(f"{release.tag} was withdrawn, and stays so: {held.yanked}")
         return new
@@ -77,13 +79,13 @@ class Publisher:
             raise UsageError(f"{tag} is released, and a release stays. `yank` withdraws it.")
         return self.store.discard(tag)
 
-    def _shelve(self, contents: Contents) -> None:
+    def _put_files(self, contents: Contents) -> None:
         self._claim(contents)
         self._upload(contents)
         self.store.reveal(contents.release.tag, contents.paths[NOTES].read_text(encoding="utf-8"))
 
-    def _frontage(self, index: Index) -> Frontage:
-        return pages.frontage(index, keys.spelt(self.key.get_public_key()))
+    def _public_pages(self, index: Index) -> PublicPages:
+        return pages.public_pages(index, keys.spelt(self.key.get_public_key()))
 
     def _claim(self, contents: Contents) -> None:
         """The claim lists every file's hash, so all who pass it upload the same bytes."""
@@ -126,7 +128,7 @@ class Publisher:
         return Index.checked(found.content, trusted), found.version
 
     def _change(self, change: Callable[[Index], Index]) -> Index:
-        """Until the store holds the change, and a frontage made from its newest index."""
+        """Until the store holds the change, and public pages made from its newest index."""
         shown = None
         for attempt in range(_MOST_RACES):
             index, version = self._index()
@@ -137,7 +139,7 @@ class Publisher:
             elif index == shown:
                 return index
             else:
-                self.store.show(self._frontage(index))
+                self.store.show(self._public_pages(index))
                 shown = index
         raise StoreError(f"{self.store} does not take a new {INDEX}, or others keep changing it.")
 

@@ -19,7 +19,7 @@ from cyclonedx.model.license import DisjunctiveLicense
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
-from mtpfarm.archive.manifest import Manifest
+from mtpfarm.formats.manifest import Manifest
 from mtpfarm.release.selection import COMBINED_PATCH, NPM_LICENCES, Chosen
 
 _NPM_PACKAGE = re.compile(r"^== (?:(@\S+)/)?(\S+) (\d\S*) \((.*)\)$", re.MULTILINE)

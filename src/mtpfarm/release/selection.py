@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
-from mtpfarm.archive import names, packing
-from mtpfarm.archive.manifest import MANIFEST, Manifest
-from mtpfarm.archive.report import Level, Report, Status
 from mtpfarm.errors import ArchiveError, CheckFailedError, UsageError
 from mtpfarm.events import Reporter
+from mtpfarm.formats import names, packing
+from mtpfarm.formats.manifest import MANIFEST, Manifest
+from mtpfarm.formats.report import Level, Report, Status
 from mtpfarm.matrix.project import Project, Target
 
 NPM_LICENCES = "licenses/web-ui.txt"
@@ -166,7 +166,8 @@ def _manifest_causes(target: Target, manifest: Manifest) -> Iterator[str]:
     if built and due and (built.archs, built.ptx) != (due.native, due.ptx):
         yield f"it is for {', '.join(built.archs)}, and the matrix lists {', '.join(due.archs)}"
     if built and built.blas_lacks:
-        yield f"its rocBLAS has no kernels for {', '.join(built.blas_lacks)}"
+        blas = due.backend.blas_name if due else "BLAS"
+        yield f"its {blas} has no kernels for {', '.join(built.blas_lacks)}"
 
 
 def _companion_causes(path: Path, manifest: Manifest) -> Iterator[str]:

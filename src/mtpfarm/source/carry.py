@@ -15,7 +15,7 @@ from mtpfarm.source.store import SourceStore
 from mtpfarm.source.worktree import WorkTree
 
 
-class Fate(StrEnum):
+class PatchOutcome(StrEnum):
     APPLIES = "applies"
     MERGED = "merged"
     UPSTREAM = "already upstream"
@@ -25,7 +25,7 @@ class Fate(StrEnum):
 @dataclass(frozen=True)
 class Carried:
     patch: str
-    fate: Fate
+    outcome: PatchOutcome
     detail: str = ""
 
 
@@ -41,8 +41,8 @@ class Move:
         """What became of each patch, and the new series, which is of no use after a conflict."""
         with files.scratch(scratch):
             WorkTree(scratch, self.store, self.old, self.folder).open()
-            fates = list(self._pick_each(scratch))
-            return fates, WorkTree(scratch, self.store, self.new, self.folder).patches()
+            outcomes = list(self._pick_each(scratch))
+            return outcomes, WorkTree(scratch, self.store, self.new, self.folder).patches()
 
     def leave(self, path: Path, folder: Path, near: str) -> None:
         """A work tree for the series `folder`, whose rebase stands at the first conflict."""
@@ -63,13 +63,15 @@ class Move:
             fits = self._fits(path, before, patch)
             if conflicts := self._pick(path, commit):
                 unresolved.update(conflicts)
-                yield Carried(patch.name, Fate.CONFLICTS, f"in {', '.join(conflicts)}")
+                yield Carried(patch.name, PatchOutcome.CONFLICTS, f"in {', '.join(conflicts)}")
             elif not git(path, "diff", "--name-only", before, "HEAD"):
                 git(path, "reset", "--quiet", "--hard", before)
-                yield Carried(patch.name, Fate.UPSTREAM)
+                yield Carried(patch.name, PatchOutcome.UPSTREAM)
             else:
                 detail = "if the conflicts above go our way" if touched & unresolved else ""
-                yield Carried(patch.name, Fate.APPLIES if fits else Fate.MERGED, detail)
+                yield Carried(
+                    patch.name, PatchOutcome.APPLIES if fits else PatchOutcome.MERGED, detail
+                )
 
     def _fits(self, path: Path, head: str, patch: Patch) -> bool:
         try:

@@ -115,7 +115,7 @@ class SourceStore:
         self._take(url, commit)
 
     def _from_package(self, package: SourcePackage | None, commit: str) -> None:
-        from mtpfarm.source.package import as_repository  # slow to import
+        from mtpfarm.source.sdist import as_repository  # slow to import
 
         if package is None:
             raise SourceError("the matrix names none for this pin")

@@ -1,6 +1,5 @@
-"""What the stores have in common: shelves of files, and one document that changes."""
+"""What the stores have in common: folders of files, and one document that changes."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,7 +21,7 @@ class MissingError(StoreError):
     pass
 
 
-class PassingError(StoreError):
+class TransientError(StoreError):
     """Throttling, a server's error or a broken connection: worth another try."""
 
     def __init__(self, message: str, pause: float = 0) -> None:
@@ -31,17 +30,30 @@ class PassingError(StoreError):
 
 
 def retried(action: Callable[[], T]) -> T:
-    attempt = 0
-    while True:
-        try:
-            return action()
-        except PassingError as error:
-            attempt += 1
-            if error.pause > _LONGEST_PAUSE_SECONDS:
-                raise StoreError(f"{error} Try again in {error.pause / 60:.0f} min.") from error
-            if attempt == ATTEMPTS:
-                raise StoreError(f"{error} Gave up after {ATTEMPTS} tries.") from error
-            time.sleep(max(error.pause, FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)))
+    import tenacity  # slow to import
+
+    backing_off = tenacity.wait_exponential(multiplier=FIRST_PAUSE_SECONDS)
+
+    def pause(state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return max(error.pause if isinstance(error, TransientError) else 0, backing_off(state))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: (
+                isinstance(error, TransientError) and error.pause <= _LONGEST_PAUSE_SECONDS
+            )
+        ),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=pause,
+        reraise=True,
+    )
+    try:
+        return retrying(action)
+    except TransientError as error:
+        if error.pause > _LONGEST_PAUSE_SECONDS:
+            raise StoreError(f"{error} Try again in {error.pause / 60:.0f} min.") from error
+        raise StoreError(f"{error} Gave up after {ATTEMPTS} tries.") from error
 
 
 def whole(chunks: Iterator[bytes], name: str) -> bytes:
@@ -64,7 +76,7 @@ class Versioned:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frontage:
+class PublicPages:
     """What visitors see first. A store shows the parts that it has a place for."""
 
     latest: str | None
@@ -76,29 +88,29 @@ class Source(Protocol):
     def read(self, name: str) -> Versioned | None:
         """A document at the top."""
 
-    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
-        """May raise `MissingError`, and at any point `PassingError`."""
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        """May raise `MissingError`, and at any point `TransientError`."""
 
 
 class Store(Source, Protocol):
     def swap(self, name: str, content: bytes, version: str | None) -> bool:
         """Write a document, if it is still at that version. None means that there is none."""
 
-    def claim(self, shelf: str, name: str, content: bytes) -> bytes:
-        """Start a shelf with this file, unless it has one of that name. Returns the one it has."""
+    def claim(self, folder: str, name: str, content: bytes) -> bytes:
+        """Start a folder with this file, unless it has one of that name. Returns the one it has."""
 
-    def upload(self, shelf: str, path: Path) -> None:
+    def upload(self, folder: str, path: Path) -> None:
         """The file appears whole or not at all. One of that name may stay as it is."""
 
-    def remove(self, shelf: str, name: str) -> None: ...
+    def remove(self, folder: str, name: str) -> None: ...
 
-    def names(self, shelf: str) -> set[str]: ...
+    def names(self, folder: str) -> set[str]: ...
 
-    def discard(self, shelf: str) -> bool:
+    def discard(self, folder: str) -> bool:
         """False if there was nothing."""
 
-    def reveal(self, shelf: str, notes: str) -> None:
-        """Make a finished shelf readable, where until now it was not."""
+    def reveal(self, folder: str, notes: str) -> None:
+        """Make a finished folder readable, where until now it was not."""
 
-    def show(self, frontage: Frontage) -> None:
+    def show(self, public: PublicPages) -> None:
         """Changes only what differs."""

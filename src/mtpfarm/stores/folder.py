@@ -9,7 +9,7 @@ from pathlib import Path
 from mtpfarm import files
 from mtpfarm.events import Silent
 from mtpfarm.stores import base
-from mtpfarm.stores.base import Frontage, MissingError, Versioned
+from mtpfarm.stores.base import MissingError, PublicPages, Versioned
 
 
 class FolderStore:
@@ -29,8 +29,8 @@ class FolderStore:
             return None
         return Versioned(content, hashlib.sha256(content).hexdigest())
 
-    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
-        path = self._root / shelf / name
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        path = self._root / folder / name
         if not path.is_file():
             raise MissingError(f"{path} does not exist.")
         with path.open("rb") as file:
@@ -45,34 +45,34 @@ class FolderStore:
             files.write(self._root / name, content)
             return True
 
-    def claim(self, shelf: str, name: str, content: bytes) -> bytes:
-        self.swap(f"{shelf}/{name}", content, None)
-        return (self._root / shelf / name).read_bytes()
+    def claim(self, folder: str, name: str, content: bytes) -> bytes:
+        self.swap(f"{folder}/{name}", content, None)
+        return (self._root / folder / name).read_bytes()
 
-    def upload(self, shelf: str, path: Path) -> None:
+    def upload(self, folder: str, path: Path) -> None:
         with self._locked():
             # Under the lock, a partial file can only be what a killed upload left.
-            for leftover in (self._root / shelf).glob(".*.partial"):
+            for leftover in (self._root / folder).glob(".*.partial"):
                 leftover.unlink()
-            with files.replacing(self._root / shelf / path.name) as partial:
+            with files.replacing(self._root / folder / path.name) as partial:
                 shutil.copyfile(path, partial)
 
-    def remove(self, shelf: str, name: str) -> None:
-        (self._root / shelf / name).unlink(missing_ok=True)
+    def remove(self, folder: str, name: str) -> None:
+        (self._root / folder / name).unlink(missing_ok=True)
 
-    def names(self, shelf: str) -> set[str]:
-        return {path.name for path in (self._root / shelf).glob("[!.]*")}
+    def names(self, folder: str) -> set[str]:
+        return {path.name for path in (self._root / folder).glob("[!.]*")}
 
-    def discard(self, shelf: str) -> bool:
-        if found := (self._root / shelf).is_dir():
+    def discard(self, folder: str) -> bool:
+        if found := (self._root / folder).is_dir():
             with self._locked():
-                shutil.rmtree(self._root / shelf)
+                shutil.rmtree(self._root / folder)
         return found
 
-    def reveal(self, shelf: str, notes: str) -> None:
+    def reveal(self, folder: str, notes: str) -> None:
         pass
 
-    def show(self, frontage: Frontage) -> None:
-        for name, content in frontage.pages.items():
+    def show(self, public: PublicPages) -> None:
+        for name, content in public.pages.items():
             if (current := self.read(name)) is None or current.content != content:
                 files.write(self._root / name, content)

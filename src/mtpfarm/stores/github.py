@@ -1,4 +1,4 @@
-"""GitHub Releases. A shelf is a release, which stays a draft until it is revealed.
+"""GitHub Releases. A folder is a release, which stays a draft until it is revealed.
 
 Assets have no conditional write, and a published release may be immutable. So documents are
 files on a branch of their own, where a write names the version that it replaces.
@@ -17,7 +17,7 @@ import requests
 
 from mtpfarm.errors import StoreError, TagTakenError
 from mtpfarm.stores import base, web
-from mtpfarm.stores.base import Frontage, MissingError, PassingError, Versioned
+from mtpfarm.stores.base import MissingError, PublicPages, TransientError, Versioned
 
 BRANCH = "release-index"
 MAX_ASSET_BYTES = 2**31 - 1
@@ -103,39 +103,39 @@ class GitHubStore:
         listing = self._listing(f"releases/{self._release(tag)['id']}/assets")
         return {asset["name"]: asset for asset in listing}
 
-    def names(self, shelf: str) -> set[str]:
+    def names(self, folder: str) -> set[str]:
         try:
-            assets = self._assets(shelf)
+            assets = self._assets(folder)
         except MissingError:
             return set()
         return {name for name, asset in assets.items() if asset["state"] == "uploaded"}
 
-    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
-        if (asset := self._assets(shelf).get(name)) is None:
-            raise MissingError(f"Release {shelf} of {self} has no {name}.")
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        if (asset := self._assets(folder).get(name)) is None:
+            raise MissingError(f"Release {folder} of {self} has no {name}.")
         binary = {"Accept": "application/octet-stream"}
         return web.download(self._session, asset["url"], headers=binary)
 
-    def claim(self, shelf: str, name: str, content: bytes) -> bytes:
-        if not (found := self._all_of(shelf)):
-            made = self._new_draft(shelf)
+    def claim(self, folder: str, name: str, content: bytes) -> bytes:
+        if not (found := self._all_of(folder)):
+            made = self._new_draft(folder)
             # A rival, or a retry whose first answer was lost, may have made another. And the
             # listing can lag, and lack ours.
-            others = (each for each in self._all_of(shelf) if each["id"] != made["id"])
+            others = (each for each in self._all_of(folder) if each["id"] != made["id"])
             found = sorted([made, *others], key=_precedence)
-        self._releases[shelf], *spare = found
+        self._releases[folder], *spare = found
         for draft in spare:
             self._call("DELETE", f"releases/{draft['id']}", [404])
-        if not found[0]["draft"] and name not in self.names(shelf):
+        if not found[0]["draft"] and name not in self.names(folder):
             raise TagTakenError(
-                f"{self} has a public release {shelf} that mtpfarm did not make, where files "
+                f"{self} has a public release {folder} that mtpfarm did not make, where files "
                 "would appear one by one. Delete it and keep its tag, or raise the revision."
             )
 
         def attempt() -> bytes:
-            if name not in self.names(shelf):
-                self._send(shelf, name, content)
-            return base.whole(self.stream(shelf, name), name)
+            if name not in self.names(folder):
+                self._send(folder, name, content)
+            return base.whole(self.stream(folder, name), name)
 
         return base.retried(attempt)
 
@@ -146,18 +146,18 @@ class GitHubStore:
             draft["target_commitish"] = os.environ["GITHUB_SHA"]
         return dict(self._call("POST", "releases", json=draft).json())
 
-    def upload(self, shelf: str, path: Path) -> None:
+    def upload(self, folder: str, path: Path) -> None:
         if path.stat().st_size > MAX_ASSET_BYTES:
             raise StoreError(f"{path.name} is too large: GitHub takes assets under 2 GiB.")
 
         def attempt() -> None:
             with path.open("rb") as file:
-                self._send(shelf, path.name, file)
+                self._send(folder, path.name, file)
 
         base.retried(attempt)
 
-    def remove(self, shelf: str, name: str) -> None:
-        if held := self._assets(shelf).get(name):
+    def remove(self, folder: str, name: str) -> None:
+        if held := self._assets(folder).get(name):
             self._call("DELETE", held["url"], [404])
 
     def _send(self, tag: str, name: str, body: object) -> None:
@@ -171,39 +171,39 @@ class GitHubStore:
         options: Json = {"params": {"name": name}, "headers": kind, "data": body}
         response = web.request(self._session, "POST", url, [_REJECTED], **options)
         if not response.ok:
-            raise PassingError(f"{self} did not take {name}: {response.text[:200]}")
+            raise TransientError(f"{self} did not take {name}: {response.text[:200]}")
 
-    def discard(self, shelf: str) -> bool:
-        found = self._all_of(shelf)
+    def discard(self, folder: str) -> bool:
+        found = self._all_of(folder)
         if not all(release["draft"] for release in found):
             raise TagTakenError(
-                f"{shelf} is public on {self}, and people may have it. Publish the same files "
+                f"{folder} is public on {self}, and people may have it. Publish the same files "
                 "to finish its index, or raise the revision."
             )
         for release in found:
             self._call("DELETE", f"releases/{release['id']}", [404])
-        self._releases.pop(shelf, None)
+        self._releases.pop(folder, None)
         return bool(found)
 
     def _change(self, tag: str, **changes: object) -> None:
         path = f"releases/{self._release(tag)['id']}"
         self._releases[tag] = self._call("PATCH", path, json={"tag_name": tag, **changes}).json()
 
-    def reveal(self, shelf: str, notes: str) -> None:
+    def reveal(self, folder: str, notes: str) -> None:
         # Ask again: a rival may have revealed it, and made it the latest.
-        if self._call("GET", f"releases/{self._release(shelf)['id']}").json()["draft"]:
-            self._change(shelf, draft=False, body=notes, make_latest="false")
+        if self._call("GET", f"releases/{self._release(folder)['id']}").json()["draft"]:
+            self._change(folder, draft=False, body=notes, make_latest="false")
 
-    def show(self, frontage: Frontage) -> None:
-        for tag in sorted(frontage.withdrawn):
+    def show(self, public: PublicPages) -> None:
+        for tag in sorted(public.withdrawn):
             with suppress(MissingError):  # its owner may have deleted it
                 if not self._release(tag)["prerelease"]:
                     # A prerelease is never the latest.
                     self._change(tag, prerelease=True, name=_WITHDRAWN + tag, make_latest="false")
-        if frontage.latest:
+        if public.latest:
             latest = self._call("GET", "releases/latest", [404])
-            if latest.json().get("tag_name") != frontage.latest:
-                self._change(frontage.latest, make_latest="true")
+            if latest.json().get("tag_name") != public.latest:
+                self._change(public.latest, make_latest="true")
 
 
 def _precedence(release: Json) -> tuple[bool, int]:

@@ -13,7 +13,7 @@ from botocore.config import Config
 
 from mtpfarm.errors import StoreError
 from mtpfarm.stores import base
-from mtpfarm.stores.base import Frontage, MissingError, PassingError, Versioned
+from mtpfarm.stores.base import MissingError, PublicPages, TransientError, Versioned
 
 # Its memory is a part for each thread.
 _TRANSFER = TransferConfig(multipart_chunksize=16 * 2**20, max_concurrency=4)
@@ -75,7 +75,7 @@ class S3Store:
                 with closing(found["Body"]) as body:
                     yield from body.iter_chunks(base.CHUNK_BYTES)
             except botocore.exceptions.BotoCoreError as error:
-                raise PassingError(f"{self}: {error}") from error
+                raise TransientError(f"{self}: {error}") from error
 
         return chunks(), found["ETag"]
 
@@ -89,8 +89,8 @@ class S3Store:
         except MissingError:
             return None
 
-    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
-        return self._get(self._key(shelf, name))[0]
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        return self._get(self._key(folder, name))[0]
 
     def _put(self, name: str, content: bytes, **condition: Any) -> None:
         self._client.put_object(
@@ -122,33 +122,33 @@ class S3Store:
                 self._put(name, content)
         return True
 
-    def claim(self, shelf: str, name: str, content: bytes) -> bytes:
+    def claim(self, folder: str, name: str, content: bytes) -> bytes:
         def attempt() -> bytes:
-            path = f"{shelf}/{name}"
+            path = f"{folder}/{name}"
             if (held := self.read(path)) is not None:
                 return held.content
             if not self.swap(path, content, None):
-                raise PassingError(f"{self}: another publisher keeps writing {path}.")
+                raise TransientError(f"{self}: another publisher keeps writing {path}.")
             return content
 
         return base.retried(attempt)
 
-    def upload(self, shelf: str, path: Path) -> None:
+    def upload(self, folder: str, path: Path) -> None:
         with self._errors():
             self._client.upload_file(
                 str(path),
                 self._bucket,
-                self._key(shelf, path.name),
+                self._key(folder, path.name),
                 ExtraArgs={"ContentType": base.content_type(path.name)},
                 Config=_TRANSFER,
             )
 
-    def remove(self, shelf: str, name: str) -> None:
+    def remove(self, folder: str, name: str) -> None:
         with self._errors():
-            self._client.delete_object(Bucket=self._bucket, Key=self._key(shelf, name))
+            self._client.delete_object(Bucket=self._bucket, Key=self._key(folder, name))
 
-    def names(self, shelf: str) -> set[str]:
-        start = f"{self._key(shelf)}/"
+    def names(self, folder: str) -> set[str]:
+        start = f"{self._key(folder)}/"
         with self._errors():
             pages = self._client.get_paginator("list_objects_v2")
             return {
@@ -157,25 +157,25 @@ class S3Store:
                 for item in page.get("Contents", [])
             }
 
-    def discard(self, shelf: str) -> bool:
-        names = self.names(shelf)
+    def discard(self, folder: str) -> bool:
+        names = self.names(folder)
         for name in names:
-            self.remove(shelf, name)
+            self.remove(folder, name)
         with self._errors():
             # The parts of a killed upload are in no listing, and are paid for until aborted.
             pages = self._client.get_paginator("list_multipart_uploads")
-            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._key(shelf)}/"):
+            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._key(folder)}/"):
                 for upload in page.get("Uploads", []):
                     self._client.abort_multipart_upload(
                         Bucket=self._bucket, Key=upload["Key"], UploadId=upload["UploadId"]
                     )
         return bool(names)
 
-    def reveal(self, shelf: str, notes: str) -> None:
+    def reveal(self, folder: str, notes: str) -> None:
         pass
 
-    def show(self, frontage: Frontage) -> None:
-        for name, content in frontage.pages.items():
+    def show(self, public: PublicPages) -> None:
+        for name, content in public.pages.items():
             if (current := self.read(name)) is None or current.content != content:
                 with self._errors():
                     self._put(name, content)

@@ -10,7 +10,7 @@ import urllib3
 
 from mtpfarm.errors import StoreError
 from mtpfarm.stores import base
-from mtpfarm.stores.base import MissingError, PassingError, Versioned
+from mtpfarm.stores.base import MissingError, TransientError, Versioned
 
 _TIMEOUTS = (20, 300)
 _SECONDARY_LIMIT_SECONDS = 60  # GitHub's advice, where it names no time
@@ -28,9 +28,9 @@ def request(
     except requests.exceptions.SSLError as error:
         raise StoreError(f"{what}: its certificate is not trusted.") from error
     except (requests.ConnectionError, requests.Timeout) as error:
-        raise PassingError(f"{what}: no answer ({type(error).__name__}).") from error
+        raise TransientError(f"{what}: no answer ({type(error).__name__}).") from error
     except requests.exceptions.ChunkedEncodingError as error:
-        raise PassingError(f"{what}: the answer was cut short.") from error
+        raise TransientError(f"{what}: the answer was cut short.") from error
     except requests.RequestException as error:
         raise StoreError(f"{what}: {type(error).__name__}.") from error
     status = response.status_code
@@ -38,7 +38,7 @@ def request(
         return response
     message = f"{what} answered {status}: {' '.join(response.text.split())[:200]}"
     if (pause := _throttled_for(response)) is not None or status >= 500:
-        raise PassingError(message, pause or 0)
+        raise TransientError(message, pause or 0)
     raise (MissingError if status == 404 else StoreError)(message)
 
 
@@ -61,7 +61,9 @@ def download(session: requests.Session, url: str, **options: Any) -> Iterator[by
             # Some servers label a .gz file as compressed in transit. Its bytes are what is signed.
             yield from response.raw.stream(base.CHUNK_BYTES, decode_content=not url.endswith(".gz"))
         except urllib3.exceptions.HTTPError as error:
-            raise PassingError(f"The download from {urlsplit(url).hostname} broke off.") from error
+            raise TransientError(
+                f"The download from {urlsplit(url).hostname} broke off."
+            ) from error
 
 
 class WebSource:
@@ -84,5 +86,5 @@ class WebSource:
         except MissingError:
             return None
 
-    def stream(self, shelf: str, name: str) -> Iterator[bytes]:
-        return download(self._session, f"{self._url}/{quote(shelf)}/{quote(name)}")
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        return download(self._session, f"{self._url}/{quote(folder)}/{quote(name)}")

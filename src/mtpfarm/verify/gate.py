@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mtpfarm import __version__, files, machine
-from mtpfarm.archive.manifest import Manifest
-from mtpfarm.archive.report import (
+from mtpfarm import __version__, files, machine, systems
+from mtpfarm.errors import ServerStartError, UsageError
+from mtpfarm.events import Reporter
+from mtpfarm.formats.manifest import Manifest
+from mtpfarm.formats.report import (
+    AUDIT_GROUP,
     Check,
     Device,
     Fault,
@@ -22,14 +25,15 @@ from mtpfarm.archive.report import (
     not_run,
     outcome,
 )
-from mtpfarm.errors import ServerStartError, UsageError
-from mtpfarm.events import Reporter
-from mtpfarm.verify import audit, cpp_tests, device, https, portability, server, web_ui, wine
+from mtpfarm.systems.launch import DIRECT, CompatibilityLayer
+from mtpfarm.verify.audit.archive import audit
 from mtpfarm.verify.canary import models
+from mtpfarm.verify.checks import cpp_tests, device, https, portability, web_ui
 from mtpfarm.verify.routes import catalogue, compared
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
 from mtpfarm.verify.search import seeds as search
-from mtpfarm.verify.unpacked import SERVER, Unpacked, is_archive, unpack
+from mtpfarm.verify.under_test import server
+from mtpfarm.verify.under_test.unpacked import SERVER, Unpacked, is_archive, unpack
 
 BASIC = frozenset({Tier.BASIC})
 FULL = frozenset(Tier)
@@ -55,10 +59,10 @@ def verify(
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         scratch = Path(name)
         unpacked = unpack(path, scratch)
-        with wine.where_needed(unpacked.program, reporter) as under:
-            run = _Run(unpacked, models.Aviary(scratch), under, reporter)
+        with systems.layer_for(unpacked.program, reporter) as under:
+            run = _Run(unpacked, models.CanaryFolder(scratch), under, reporter)
             verdict = run.checks_to_verdict(tiers, model, on_device, seeds)
-            run.own_up_to_wine()
+            run.mark_what_ran_under_wine()
     return Report(
         subject=path.name,
         sha256=files.sha256_of(path) if is_archive(path) else None,
@@ -85,12 +89,16 @@ def _threads() -> Iterator[ThreadPoolExecutor]:
 
 class _Run:
     def __init__(
-        self, unpacked: Unpacked, aviary: models.Aviary, under: wine.Wine | None, reporter: Reporter
+        self,
+        unpacked: Unpacked,
+        canaries: models.CanaryFolder,
+        under: CompatibilityLayer | None,
+        reporter: Reporter,
     ) -> None:
         self._unpacked = unpacked
         self._wine = under
-        self._launch = under.launch if under else server.DIRECT
-        self._subject = Subject(unpacked.program, aviary, self._launch)
+        self._launch = under.launch if under else DIRECT
+        self._subject = Subject(unpacked.program, canaries, self._launch)
         self._reporter = reporter
         self.checks: list[Check] = []
         self.build_string: str | None = None
@@ -103,7 +111,7 @@ class _Run:
         unpacked, manifest = self._unpacked, self._unpacked.manifest
         if manifest:
             with self._reporter.step("audit"):
-                self.checks += audit.audit(unpacked.folder, manifest, unpacked.packed)
+                self.checks += audit(unpacked.folder, manifest, unpacked.packed)
             self.level = Level.AUDITED
         if obstacle := self._start():
             return obstacle
@@ -137,12 +145,12 @@ class _Run:
             return Verdict.NO_MTP
         return Verdict.FAILED if failures else Verdict.PASSED
 
-    def own_up_to_wine(self) -> None:
+    def mark_what_ran_under_wine(self) -> None:
         """Whatever ran under Wine proves nothing of Windows, or of its drivers."""
         if self._wine is None:
             return
         self.checks = [
-            check.model_copy(update={"under_wine": check.group != audit.GROUP})
+            check.model_copy(update={"under_wine": check.group != AUDIT_GROUP})
             for check in self.checks
         ]
         if any(check.group == catalogue.BASIC_GROUP for check in self.checks):
@@ -155,7 +163,7 @@ class _Run:
         try:
             self.build_string = server.build_string(program, self._launch)
             if "draft-mtp" in server.ask(program, "--help", self._launch):
-                canary = self._subject.aviary.arguments(models.hybrid)
+                canary = self._subject.canaries.arguments(models.hybrid)
                 with self._subject.serving([*canary, *CANARY_ARGUMENTS]):
                     pass
             else:
@@ -243,7 +251,7 @@ class _Run:
                 manifest.tests,
                 programs=self._unpacked.tests,
                 libraries=self._unpacked.folder,
-                model=self._subject.aviary.files(models.seeded)["-m"],
+                model=self._subject.canaries.files(models.seeded)["-m"],
                 stock=manifest.stock,
                 launch=self._launch,
             )

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtpfarm.archive.report import Request
+from mtpfarm.formats.report import Request
 from mtpfarm.verify.canary.kinds import KINDS
 from mtpfarm.verify.search import generator, prompts
 from mtpfarm.verify.search.seeds import FIXED_SEEDS

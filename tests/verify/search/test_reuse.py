@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from mtpfarm.verify.client import Reply
 from mtpfarm.verify.search.reuse import ReuseRule
 from mtpfarm.verify.search.setups import Setup
 from mtpfarm.verify.search.steps import Completion, SlotAction
+from mtpfarm.verify.under_test.http_client import Reply
 
 FIRST, OTHER = Completion("a" * 199, 3), Completion("b" * 199, 3)
 EXTENSION = Completion(FIRST.prompt + "xyz" + "c" * 9)

@@ -10,15 +10,18 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 
-from mtpfarm import machine
+from mtpfarm import machine, systems
+from mtpfarm.backends import BACKENDS
 from mtpfarm.errors import NoMtpError, ServerStartError, UsageError
 from mtpfarm.events import Reporter
-from mtpfarm.pipeline.bench import model as the_model
+from mtpfarm.pipeline.bench import model_file as the_model
 from mtpfarm.pipeline.bench.results import DRAFT_LENGTHS, OFF, Branch, Build, Results, Sample, label
-from mtpfarm.verify import device, server, unpacked, wine
+from mtpfarm.systems.launch import Launch
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import Client, ReplyError
+from mtpfarm.verify.checks import device
+from mtpfarm.verify.under_test import server, unpacked
+from mtpfarm.verify.under_test.http_client import Client, ReplyError
 
 CANARY = "canary"
 MAX_PROMPT_BYTES = 2**20
@@ -29,7 +32,7 @@ _BRANCH_BACK = 3
 _BRANCH = "\n\nIn one sentence, what is this about?"
 _SPARE_CONTEXT = 256
 _BATCH = 512
-_GPU_PLUGIN = re.compile(r"(lib)?ggml-(cuda|hip|vulkan|metal)")
+_GPU_PLUGIN = re.compile(f"(lib)?ggml-({'|'.join(BACKENDS)})")
 _CANARY_NOTE = (
     "The model is the canary. These figures test the tool, and say nothing of real models."
 )
@@ -73,7 +76,7 @@ def _default_prompts(*, for_canary: bool) -> dict[str, str]:
 class _Entrant:
     build: Build
     program: Path
-    launch: server.Launch
+    launch: Launch
     as_typed: str
     """The server's path, for a command that outlives the sweep."""
 
@@ -102,7 +105,7 @@ class Sweep:
         with ExitStack() as held:
             scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="mtpfarm-")))
             if self._generated:
-                self._model = models.Aviary(scratch).files(models.hybrid)["-m"]
+                self._model = models.CanaryFolder(scratch).files(models.hybrid)["-m"]
                 the_model.require_sweepable(self._model, self._options.server_args)
             entrants = [
                 self._entrant(path, scratch / str(number), held)
@@ -123,8 +126,8 @@ class Sweep:
         found = unpacked.unpack(path.absolute(), scratch)
         (scratch / "home").mkdir(parents=True)
         home = {"HOME": str(scratch / "home")}  # a driver keeps its compiled shaders there
-        program, launch = found.program, server.Launch(cwd=Path.cwd(), variables=home)
-        if under := held.enter_context(wine.where_needed(program, self._reporter)):
+        program, launch = found.program, Launch(cwd=Path.cwd(), variables=home)
+        if under := held.enter_context(systems.layer_for(program, self._reporter)):
             launch = launch.plus(under.launch)
             self.results.notes.append(f"{path.name} ran under Wine, and not on Windows.")
         try:

@@ -88,7 +88,7 @@ def seeded(*parts: Callable[[], Layout]) -> Files:
     }
 
 
-class Aviary:
+class CanaryFolder:
     """Writes each canary once, into one folder."""
 
     def __init__(self, folder: Path) -> None:

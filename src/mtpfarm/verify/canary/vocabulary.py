@@ -15,7 +15,7 @@ _USED = (
     _VISION_START,
     _VISION_END,
 )
-# Padded as real vocabularies are. llama.cpp's Vulkan top-k aborts on a misaligned row of logits.
+# Padded as real vocabularies are. A GPU backend's top-k aborts on a misaligned row of logits.
 TOKENS = (*_USED, *(f"<|spare_{number}|>" for number in range(-len(_USED) % 64)))
 
 CHAT_TEMPLATE = (

@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from mtpfarm.archive.report import Fault
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.canary import layouts
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.routes.route import Outcome, Route, Subject, require

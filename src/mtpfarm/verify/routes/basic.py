@@ -5,8 +5,8 @@ reused, the opener is early in it and the closer is new, so a lost draft cache s
 """
 
 from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, closed, opened
-from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.route import Judged, Script, ask, judged, near
+from mtpfarm.verify.under_test.http_client import Client
 
 # Longer than a sliding window and a batch together, so that its start slides out.
 OPEN = opened(alphabet(880))

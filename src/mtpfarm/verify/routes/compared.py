@@ -12,10 +12,9 @@ from pathlib import Path
 
 import gguf
 
-from mtpfarm.archive.report import Fault
 from mtpfarm.errors import UsageError
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.canary.models import Canary
-from mtpfarm.verify.client import Client, Reply
 from mtpfarm.verify.routes import basic
 from mtpfarm.verify.routes.route import (
     CANARY_ARGUMENTS,
@@ -28,7 +27,8 @@ from mtpfarm.verify.routes.route import (
     require,
     reuse_findings,
 )
-from mtpfarm.verify.server import serving
+from mtpfarm.verify.under_test.http_client import Client, Reply
+from mtpfarm.verify.under_test.server import serving
 
 _STORY = (
     "The lighthouse keeper wrote down the weather each morning: the wind, the height of the waves "
@@ -120,7 +120,7 @@ class _Comparison:
         if isinstance(self.model, Path):
             model = ["-m", str(self.model), *CANARY_ARGUMENTS, "-t", "-1"]
         else:
-            model = [*subject.aviary.arguments(self.model), *CANARY_ARGUMENTS]
+            model = [*subject.canaries.arguments(self.model), *CANARY_ARGUMENTS]
         arguments = [*model, *basic.SCRIPTS[self.name].arguments, "-lv", "5"]
         if self.name == "RAM-cache return":
             arguments += ["--cache-ram", "-1"]  # a real model's state outgrows the canary's limit

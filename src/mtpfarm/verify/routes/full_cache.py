@@ -7,11 +7,11 @@ from functools import partial
 from mtpfarm.verify.canary import layouts, models
 from mtpfarm.verify.canary.images import encoded_image
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import Client, ReplyError
 from mtpfarm.verify.routes.route import Judged, Outcome, Route, Script, Subject, near
 from mtpfarm.verify.routes.written import Texts, Written
 from mtpfarm.verify.search.setups import Setup
 from mtpfarm.verify.search.steps import AtOnce, Completion, Step
+from mtpfarm.verify.under_test.http_client import Client, ReplyError
 
 _DEFAULT_SLOTS = Setup(kind="hybrid", drafter=True, slots=4, unified=True, context=4096)
 _SMALL = Setup(kind="attention-only", drafter=True, slots=2, unified=True, context=512)

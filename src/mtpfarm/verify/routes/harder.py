@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from mtpfarm.verify.canary.images import encoded_image
 from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, closed, opened
-from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.basic import OTHER, WHOLE, converse
 from mtpfarm.verify.routes.route import Judged, ask, judged, near, require
+from mtpfarm.verify.under_test.http_client import Client
 
 _ENDLESS = 14_000
 ROOM_FOR_ENDLESS = ("-c", "16384")

@@ -3,8 +3,8 @@
 from itertools import takewhile
 
 from mtpfarm.verify.canary.vocabulary import CLOSER, alphabet, opened
-from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.route import Judged, near
+from mtpfarm.verify.under_test.http_client import Client
 
 _ALPHABET = alphabet(26)
 _CLOSING = _ALPHABET[:-1] + CLOSER

@@ -4,10 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mtpfarm.archive.report import Fault
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import REPLY_TOKENS, Client, ReplyError
 from mtpfarm.verify.routes import basic
 from mtpfarm.verify.routes.route import (
     CANARY_ARGUMENTS,
@@ -21,6 +20,7 @@ from mtpfarm.verify.routes.route import (
 )
 from mtpfarm.verify.search.fresh import ROUNDING, serving
 from mtpfarm.verify.search.setups import Setup
+from mtpfarm.verify.under_test.http_client import REPLY_TOKENS, Client, ReplyError
 
 _SAMPLED_TOKENS = 40
 
@@ -31,7 +31,7 @@ def _after_an_embedding(server: Client) -> list[Judged]:
 
 
 def _no_draft(subject: Subject) -> Outcome:
-    model = subject.aviary.arguments(models.hybrid)
+    model = subject.canaries.arguments(models.hybrid)
     with subject.serving([*model, *CANARY_ARGUMENTS, "--spec-draft-n-max", "0"]) as server:
         reply = server.complete(basic.OTHER)
     findings = [(Fault.TEXT, f"wrong text: {reply.text!r}")]

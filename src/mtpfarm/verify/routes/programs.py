@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from mtpfarm import processes
-from mtpfarm.archive.report import Fault
-from mtpfarm.verify import server
+from mtpfarm.formats.report import Fault
+from mtpfarm.systems.launch import Launch
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.routes.route import SERVER_ARGUMENTS, NotRunError, Outcome, Route, Subject
-from mtpfarm.verify.unpacked import executable
+from mtpfarm.verify.under_test import server
+from mtpfarm.verify.under_test.unpacked import executable
 
 GROUP = "programs"
 _MORE_THAN_A_PIPE_HOLDS = 2**21
@@ -31,7 +32,7 @@ def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
         stray = Path(shutil.copy(plugin, folder / plugin.name.replace("rpc", "musa")))
 
         def is_loaded(**variables: str) -> bool:
-            launch = subject.launch.plus(server.Launch(variables=server.NO_GPU | variables))
+            launch = subject.launch.plus(Launch(variables=server.NO_GPU | variables))
             argv: processes.Argv = [subject.program, "--verbose", "--list-devices"]
             try:
                 patience = server.START_SECONDS * launch.slowness
@@ -57,7 +58,7 @@ def _output_into_a_full_pipe(subject: Subject) -> Outcome:
     argv: processes.Argv = [
         *launch.through,
         program,
-        *subject.aviary.arguments(models.hybrid),
+        *subject.canaries.arguments(models.hybrid),
         *SERVER_ARGUMENTS,
         *("-c", "256", "-p", prompt, "-n", "26", "--temp", "0", "-no-cnv"),
     ]

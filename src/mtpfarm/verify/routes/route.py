@@ -7,12 +7,19 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from mtpfarm.archive.report import Check, Fault, Measurement, Status, not_run
 from mtpfarm.errors import ServerStartError
+from mtpfarm.formats.report import Check, Fault, Measurement, Status, not_run
+from mtpfarm.systems.launch import DIRECT, Launch
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import REPLY_TOKENS, Client, CrashError, Reply, ReplyError
-from mtpfarm.verify.server import DIRECT, Launch, serving
+from mtpfarm.verify.under_test.http_client import (
+    REPLY_TOKENS,
+    Client,
+    CrashError,
+    Reply,
+    ReplyError,
+)
+from mtpfarm.verify.under_test.server import serving
 
 # Later flags win, so a route may override any of these.
 SERVER_ARGUMENTS = ("-t", "1", "--device", "none", "--fit", "off", "--no-warmup")
@@ -108,7 +115,7 @@ class Subject:
     """The server under test, and the models to test it on."""
 
     program: Path
-    aviary: models.Aviary
+    canaries: models.CanaryFolder
     launch: Launch = DIRECT
 
     def serving(self, arguments: Sequence[str]) -> AbstractContextManager[Client]:
@@ -175,7 +182,7 @@ class Script:
     timeout: float = 20
 
     def __call__(self, subject: Subject) -> Outcome:
-        arguments = [*subject.aviary.arguments(self.canary), *CANARY_ARGUMENTS, *self.arguments]
+        arguments = [*subject.canaries.arguments(self.canary), *CANARY_ARGUMENTS, *self.arguments]
         with subject.serving(arguments) as server:
             replies = self.play(replace(server, defaults=self.request, timeout=self.timeout))
         findings = [

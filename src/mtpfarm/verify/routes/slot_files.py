@@ -6,10 +6,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from mtpfarm.archive.report import Fault
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
-from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.route import (
     CANARY_ARGUMENTS,
     SERVER_ARGUMENTS,
@@ -19,6 +18,7 @@ from mtpfarm.verify.routes.route import (
     ask,
     measurement,
 )
+from mtpfarm.verify.under_test.http_client import Client
 
 _WITHOUT_MTP = (*SERVER_ARGUMENTS, "-np", "1", "-c", "4096")
 _SAMPLE_SECONDS = 0.0005
@@ -26,7 +26,7 @@ _SAMPLE_SECONDS = 0.0005
 
 def _through_a_server_without_mtp(subject: Subject) -> Outcome:
     """Its checkpoints then hold draft data, though the file has no draft state."""
-    model, prompt = subject.aviary.arguments(models.hybrid), alphabet(200)
+    model, prompt = subject.canaries.arguments(models.hybrid), alphabet(200)
     with subject.serving([*model, *CANARY_ARGUMENTS]) as server:
         conversation = prompt + server.complete(prompt).text
         saved = _saved(server)
@@ -48,7 +48,7 @@ def _through_a_server_without_mtp(subject: Subject) -> Outcome:
 
 
 def _restore_streams(subject: Subject) -> Outcome:
-    arguments = [*subject.aviary.arguments(models.large_state), *_WITHOUT_MTP, "-c", "1024"]
+    arguments = [*subject.canaries.arguments(models.large_state), *_WITHOUT_MTP, "-c", "1024"]
     arguments += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
     with subject.serving(arguments) as server:
         server.complete(alphabet(500), 1)

@@ -4,8 +4,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 from mtpfarm.verify.canary.vocabulary import CLOSER, OPENER, alphabet, closed, opened
-from mtpfarm.verify.client import Client
 from mtpfarm.verify.routes.route import Judged, require
+from mtpfarm.verify.under_test.http_client import Client
 
 CLIENTS = 4
 TURNS = 30

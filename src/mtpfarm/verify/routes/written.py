@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from mtpfarm.archive.report import Fault
+from mtpfarm.formats.report import Fault
 from mtpfarm.verify.routes.route import Outcome, Subject, measurement
 from mtpfarm.verify.search import prompts
 from mtpfarm.verify.search.fresh import Fresh, fresh_server

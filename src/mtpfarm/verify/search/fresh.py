@@ -5,23 +5,23 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mtpfarm.systems.launch import Launch
 from mtpfarm.verify.canary.vocabulary import token_id
-from mtpfarm.verify.client import Client, ReplyError
 from mtpfarm.verify.routes.route import Subject
 from mtpfarm.verify.search import prompts
 from mtpfarm.verify.search.setups import Setup
 from mtpfarm.verify.search.steps import Completion
-from mtpfarm.verify.server import Launch
+from mtpfarm.verify.under_test.http_client import Client, ReplyError
 
 ROUNDING = 1e-3
-"""Of a log-probability. docs/fix.md has the largest difference that was seen."""
+"""Of a log-probability. docs/check/fix.md has the largest difference that was seen."""
 
 Candidates = dict[int, float]
 """The likeliest tokens at one place of a reply, with their log-probabilities, the best first."""
 
 
 def serving(subject: Subject, setup: Setup) -> AbstractContextManager[Client]:
-    files = [(flag, str(path)) for flag, path in subject.aviary.files(setup.model).items()]
+    files = [(flag, str(path)) for flag, path in subject.canaries.files(setup.model).items()]
     launch = subject.launch.plus(Launch(variables=prompts.VARIABLES))
     return replace(subject, launch=launch).serving(setup.arguments(files))
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from mtpfarm.archive.report import Fault, Request
 from mtpfarm.errors import ServerStartError
-from mtpfarm.verify.client import Client, Reply, ReplyError, StreamError, parse_reply, read_stream
+from mtpfarm.formats.report import Fault, Request
 from mtpfarm.verify.routes.route import Subject, failure_finding
 from mtpfarm.verify.search import prompts
 from mtpfarm.verify.search.fresh import Fresh, serving
@@ -20,6 +19,14 @@ from mtpfarm.verify.search.steps import (
     Step,
     completions_of,
     requests_of,
+)
+from mtpfarm.verify.under_test.http_client import (
+    Client,
+    Reply,
+    ReplyError,
+    StreamError,
+    parse_reply,
+    read_stream,
 )
 
 _TIMEOUT = 20

@@ -11,10 +11,10 @@ the pin decides. A request gets:
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mtpfarm.verify.client import Reply
 from mtpfarm.verify.search.prompts import has_image, shared_tokens, tokens_in
 from mtpfarm.verify.search.setups import Setup
 from mtpfarm.verify.search.steps import Completion, SlotAction
+from mtpfarm.verify.under_test.http_client import Reply
 
 # The server's own thresholds: to prefer a slot, to keep what it holds, and to take a cache entry.
 _SIMILAR, _WORTH_KEEPING, _WORTH_LOADING = 0.1, 0.5, 0.25

@@ -5,16 +5,16 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
-from mtpfarm.archive.report import Check, Fault, Replay, Status
 from mtpfarm.errors import ServerStartError
 from mtpfarm.events import Progress
-from mtpfarm.verify.client import ReplyError
+from mtpfarm.formats.report import Check, Fault, Replay, Status
 from mtpfarm.verify.routes.route import Subject, failure_finding
 from mtpfarm.verify.search import generator, prompts
 from mtpfarm.verify.search.fresh import fresh_server
 from mtpfarm.verify.search.player import Flaw, first_flawed, play
 from mtpfarm.verify.search.shrinking import shrink
 from mtpfarm.verify.search.steps import Sequence, requests_of
+from mtpfarm.verify.under_test.http_client import ReplyError
 
 GROUP = "search"
 FIXED = "fixed seeds"
@@ -116,7 +116,7 @@ def _shrunk(subject: Subject, played: Played) -> Check:
 
 def replay_of(subject: Subject, sequence: Sequence) -> Replay:
     setup, model = sequence.setup, sequence.setup.model
-    files = [(flag, model.file_name(flag)) for flag in subject.aviary.files(model)]
+    files = [(flag, model.file_name(flag)) for flag in subject.canaries.files(model)]
     return Replay(
         model=model.name,
         variables=prompts.VARIABLES if setup.images else {},

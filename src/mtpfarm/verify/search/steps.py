@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from mtpfarm.archive.report import Request
+from mtpfarm.formats.report import Request
 from mtpfarm.verify.search import prompts
 from mtpfarm.verify.search.setups import Setup
 

@@ -1,0 +1,107 @@
+"""What the stages ask of a GPU API. A backend leaves out what does not concern it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from mtpfarm.formats.manifest import Gpu
+from mtpfarm.formats.report import Check
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architectures:
+    """How the matrix spells the cards that get code."""
+
+    pattern: str
+    example: str
+    rule: str
+    """Completes "the `archs` of this API ..."."""
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What a machine has for one API."""
+
+    version: str | None = None
+    archs: tuple[str, ...] = ()
+    """Of its cards, where they are known."""
+
+
+class Backend(Protocol):
+    api: str
+    """As the matrix and manifests name it, and as ggml names its plugin."""
+
+    # Building
+
+    architectures: Architectures | None = None
+    """None if one build serves every card."""
+    has_shader_features: bool = False
+    tool_variables: tuple[str, ...] = ()
+    """What a host's own toolchain inherits."""
+    conda_cmake_files: Mapping[str, str] = {}
+    """By conda package: the helper that sets up its compiler."""
+    blas_name: str = "BLAS"
+
+    def typed_arch(self, typed: str) -> str:
+        """From a word of `--gpu-archs` to the matrix's spelling."""
+        return typed
+
+    def arch_mark(self, arch: str) -> str:
+        """In the name of a narrowed archive."""
+        return arch
+
+    def cmake_flags(self, archs: Sequence[str], ptx: Sequence[str]) -> dict[str, str]:
+        return {}
+
+    def blas_archs(self, listing: str) -> tuple[str, ...]:
+        """From the file names in the folder of a toolchain's `blas_kernels`."""
+        return ()
+
+    # Auditing
+
+    def code_faults(self, plugin: Path, gpu: Gpu) -> Iterator[str]:
+        """How its device code differs from the manifest. Each follows the plugin's name."""
+
+    def further_checks(self, gpu: Gpu) -> list[Check]:
+        return []
+
+    # Running on the device
+
+    device_prefix: str
+    """Of its devices in `--list-devices`."""
+    needs: str
+    """What a machine lacks if `can_run_here` is false."""
+    hiding_variables: Mapping[str, str] = {}
+    software_device_variables: Mapping[str, str] = {}
+    """They show a device that is really the CPU. Empty if there is none."""
+    software_device_limits: Mapping[str, str] = {}
+    """Variables that turn off what a software device gets wrong."""
+    software_device_note: str = ""
+
+    def can_run_here(self) -> bool: ...
+
+    def driver_name(self, device: str, log: str) -> str | None:
+        """For the report. `log` is that of a server on the device."""
+        return None
+
+    # Choosing an archive
+
+    speed: int
+    """`install` tries the highest first."""
+
+    def detect(self) -> Driver | None:
+        """None if this machine has no GPU for it, or if the platform says it all."""
+        return None
+
+    def obstacle(self, gpu: Gpu, driver: Driver | None) -> str | None:
+        """Why a machine cannot run this archive's GPU code."""
+        return None
+
+    def describe(self, driver: Driver) -> str | None:
+        """Completes "this is a machine with ..."."""
+        return None
+
+    def audience(self, gpu: Gpu) -> str | None:
+        """For the page. Completes "Linux on x86-64, with ..."."""
+        return None

@@ -1,0 +1,48 @@
+"""What `build` prints: each report, and a closing table of how each variant went."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mtpfarm.cli import tables
+from mtpfarm.cli.terminal import duration
+from mtpfarm.compile.running.runner import Runner
+from mtpfarm.errors import FarmError
+from mtpfarm.matrix.target import Target
+from mtpfarm.pipeline import batch, variants
+from mtpfarm.pipeline import build as job
+from mtpfarm.pipeline.farm import Farm
+
+
+def build(farm: Farm, runner: Runner, targets: Sequence[Target], keep_going: bool) -> None:
+    outcomes: list[batch.Outcome] = []
+    for outcome in variants.build_each(farm, runner, targets, Path("dist"), keep_going=keep_going):
+        outcomes.append(outcome)
+        if isinstance(outcome.result, job.Built):
+            tables.print_report(outcome.result.report)
+    untried = [(target.variant_name, "not tried", "", "") for target in targets[len(outcomes) :]]
+    print()
+    tables.print_table(
+        [("variant", "result", "time", "cache hits"), *map(_row, outcomes), *untried]
+    )
+    for built in (outcome.result for outcome in outcomes):
+        if isinstance(built, job.Built) and built.report.passed:
+            print(
+                built.archive if built.delivered else f"Stock stays out of dist/: {built.archive}"
+            )
+    variants.require_passed(outcomes, targets)
+
+
+def run_step(
+    farm: Farm, runner: Runner, targets: Sequence[Target], step: str, keep_going: bool
+) -> None:
+    variants.run_step_of_each(farm, runner, targets, step, print, keep_going=keep_going)
+
+
+def _row(outcome: batch.Outcome) -> tuple[str, str, str, str]:
+    if isinstance(built := outcome.result, FarmError):
+        result = "FAILED to build"
+    else:
+        result = "passed" if built.report.passed else "FAILED the gate"
+    hits = f"{outcome.hits} of {outcome.steps} steps" if outcome.steps else ""
+    remote = f", {outcome.remote_hits} remote" if outcome.remote_hits else ""
+    return outcome.target.variant_name, result, duration(outcome.seconds), hits + remote

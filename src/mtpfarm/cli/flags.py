@@ -1,0 +1,43 @@
+"""From the flags that tasks share to the values that the lower layers take."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mtpfarm import locations
+from mtpfarm.cli.terminal import Terminal
+from mtpfarm.errors import UsageError
+
+if TYPE_CHECKING:
+    from mtpfarm.pipeline.farm import Farm
+
+
+def open_farm(matrix: str | None, base_image: str | None = None) -> "Farm":
+    from mtpfarm.matrix.project import Project
+    from mtpfarm.pipeline.farm import Farm
+
+    project = Project.load(Path(matrix) if matrix else None)
+    return Farm(project.on_base_image(base_image), Terminal())
+
+
+def job_count(typed: str | None) -> int | None:
+    return None if typed is None else whole_number("--jobs", typed, 1, 9999)
+
+
+def whole_number(flag: str, typed: str, least: int, most: int) -> int:
+    if not (re.fullmatch(r"[0-9]{1,9}", typed) and least <= int(typed) <= most):
+        raise UsageError(f"{flag} is '{typed}'. Give a whole number from {least} to {most}.")
+    return int(typed)
+
+
+def server_path(typed: str) -> Path:
+    """A file or folder, else a program on the PATH."""
+    path = locations.typed(typed)
+    return path if path.exists() else Path(shutil.which(typed) or path)
+
+
+def given(value: str | None, flag: str, what: str) -> str:
+    if not value:
+        raise UsageError(f"Give {flag}. {what}")
+    return value

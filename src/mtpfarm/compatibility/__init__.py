@@ -1,0 +1,1 @@
+"""Released names keep working. `moves.py` lists each that changed."""

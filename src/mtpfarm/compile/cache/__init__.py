@@ -1,0 +1,1 @@
+"""Finished steps by key: here, on other machines, why one is missing, and pruning."""

@@ -1,0 +1,100 @@
+"""Finished steps, by key. An entry appears in one rename, or not at all."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mtpfarm import files
+from mtpfarm.compile.cache.remote import RemoteCache
+from mtpfarm.events import Halt, Reporter
+
+KEY_DIGITS = 24
+ANY_KEY = "[0-9a-f]" * KEY_DIGITS
+"""As a glob."""
+
+Make = Callable[[Path, Path], None]
+"""Fills an entry, given its folder and a scratch folder."""
+
+
+class StepCache:
+    """A `shared` entry may come from a remote cache, and goes to those that lack it."""
+
+    def __init__(self, root: Path, reporter: Reporter, remotes: Sequence[RemoteCache] = ()) -> None:
+        self.root = root
+        self._reporter = reporter
+        self._remotes = remotes
+        self.made: set[Path] = set()
+        self.fetched: set[Path] = set()
+
+    def entry(self, name: str, key: str) -> Path:
+        return self.root / "steps" / f"{name}-{key[:KEY_DIGITS]}"
+
+    def entries(self, name: str) -> list[Path]:
+        """All of one step, the last used first."""
+        found = (self.root / "steps").glob(f"{name}-{ANY_KEY}")
+        return sorted(found, key=lambda entry: -entry.stat().st_mtime)
+
+    def log(self, name: str, key: str) -> Path:
+        return self.root / "logs" / f"{self.entry(name, key).name}.log"
+
+    def is_remote(self, name: str, key: str) -> bool:
+        return any(remote.has(self.entry(name, key).name) for remote in self._remotes)
+
+    def obtain(self, name: str, key: str, make: Make, *, shared: bool = False) -> Path:
+        return self.find(name, key, shared=shared) or self.add(name, key, make, shared=shared)
+
+    def find(self, name: str, key: str, *, shared: bool = False) -> Path | None:
+        entry = self.entry(name, key)
+        if shared and self._remotes and not entry.is_dir():
+            with self._working_on(entry, name) as work:
+                if not entry.is_dir() and any(
+                    remote.fetch(entry.name, work / "output", work) for remote in self._remotes
+                ):
+                    self._reporter.note(f"{name}: from the remote cache")
+                    self.fetched.add(entry)
+                    return self._enter(entry, work, shared)
+        if not entry.is_dir():
+            return None
+        self._reporter.note(f"{name}: cached")
+        os.utime(entry)  # `clean` goes by the time of last use
+        return entry
+
+    def add(
+        self, name: str, key: str, make: Make, *, shared: bool = False, halt: Halt | None = None
+    ) -> Path:
+        entry = self.entry(name, key)
+        with self._working_on(entry, name, halt) as work:
+            if entry.is_dir():
+                self._reporter.note(f"{name}: cached")
+                return entry
+            (work / "output").mkdir()
+            make(work / "output", work)
+            self.made.add(entry)
+            return self._enter(entry, work, shared)
+
+    def touch(self, names_and_keys: Iterable[tuple[str, str]]) -> None:
+        """Count these as used, so that `clean` keeps them as long as what was made from them."""
+        for name, key in names_and_keys:
+            with suppress(FileNotFoundError):
+                os.utime(self.entry(name, key))
+
+    def share(self, entry: Path) -> None:
+        """Put an entry that this machine already had in each remote cache that lacks it."""
+        for remote in self._remotes:
+            with self._working_on(entry, entry.name) as work:
+                remote.offer(entry, work)
+
+    @contextmanager
+    def _working_on(self, entry: Path, title: str, halt: Halt | None = None) -> Iterator[Path]:
+        work = self.root / "work" / entry.name
+        with files.locked(work, title, self._reporter, halt), files.scratch(work):
+            yield work
+
+    def _enter(self, entry: Path, work: Path, shared: bool) -> Path:
+        entry.parent.mkdir(exist_ok=True)
+        (work / "output").rename(entry)
+        os.utime(entry)
+        for remote in self._remotes if shared else ():
+            remote.offer(entry, work)
+        return entry

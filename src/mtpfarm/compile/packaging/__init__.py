@@ -1,0 +1,1 @@
+"""The last step, which makes the archive and describes it."""

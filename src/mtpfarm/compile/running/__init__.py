@@ -1,0 +1,1 @@
+"""Running steps: their order, their share of the machine, and their logs."""

@@ -1,0 +1,1 @@
+"""What a step is, and which steps build a target."""

@@ -1,0 +1,1 @@
+"""A toolchain's lock file: solving it, reading it, and the commands that it gives."""

@@ -1,0 +1,1 @@
+"""What is stored: archives, manifests, reports, the signed index, and keys."""

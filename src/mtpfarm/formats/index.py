@@ -1,0 +1,147 @@
+"""The signed index: every release of a store, and the channels. A release exists once it is here.
+
+The signature is inside the file, so that one write changes both. It covers `signed`, written as
+JSON with sorted keys, no spaces and ASCII escapes.
+"""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from mtpfarm.errors import UntrustedError, UsageError
+from mtpfarm.formats import keys
+from mtpfarm.formats.document import Record
+from mtpfarm.formats.manifest import Gpu
+from mtpfarm.formats.report import Device, Level
+
+INDEX = "index.json"
+LATEST = "latest"
+SUMS, SIGNATURE = "SHA256SUMS", "SHA256SUMS.minisig"
+_SCHEMA = 1
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*$")]
+"""Safe as the name of a file or a folder."""
+
+
+class _Kept(Record):
+    """A publisher writes back what a newer mtpfarm added."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class File(_Kept):
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    size: int
+
+
+class Archive(_Kept):
+    name: Name
+    variant: str
+    platform: str
+    level: Level
+    device: Device | None
+    glibc: str | None
+    macos: str | None
+    windows: str | None = None
+    gpu: Gpu | None
+    host_libraries: tuple[str, ...]
+    """The vendor's libraries that the machine must have."""
+    companion: Name | None
+    companion_libraries: tuple[str, ...]
+    report: Name
+    sbom: Name
+
+    @property
+    def proof(self) -> str:
+        return f"{self.level}: {self.device.name}" if self.device else self.level
+
+    @property
+    def downloads(self) -> list[str]:
+        return [self.name, self.companion] if self.companion else [self.name]
+
+
+class Release(_Kept):
+    tag: Name
+    pin: Name
+    commit: str
+    version: str
+    revision: int
+    default_pin: bool
+    archives: tuple[Archive, ...]
+    absent: tuple[str, ...]
+    """Optional archives that did not pass."""
+    files: dict[Name, File]
+    public_key: str
+    """Of the key that signed its sums. A later key may have signed the index."""
+    published: datetime | None = None
+    yanked: str | None = None
+    """The reason."""
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {name: self.files[name].sha256 for each in self.archives for name in each.downloads}
+
+
+class Index(_Kept):
+    releases: tuple[Release, ...] = ()
+    """In the order of publishing."""
+    channels: dict[Name, Name] = {}
+
+    def find(self, tag: str) -> Release | None:
+        return next((release for release in self.releases if release.tag == tag), None)
+
+    def with_release(self, new: Release) -> Self:
+        """Added, or in place of the one with its tag."""
+        releases = {release.tag: release for release in (*self.releases, new)}
+        ordered = tuple(releases.values())
+        return self.model_copy(update={"releases": ordered, "channels": _channels(ordered)})
+
+    def signed_by(self, key: keys.SecretKey) -> bytes:
+        content = self.model_dump(mode="json")
+        signature = keys.sign(key, _canonical(content), f"file:{INDEX}").decode()
+        document = {"schema": _SCHEMA, "signed": content, "signature": signature}
+        return (json.dumps(document, indent=1) + "\n").encode()
+
+    @classmethod
+    def checked(cls, content: bytes, trusted: Sequence[keys.PublicKey]) -> Self:
+        try:
+            document = json.loads(content)
+            if (schema := document["schema"]) != _SCHEMA:
+                raise UsageError(f"{INDEX} has schema {schema!r:.20}. Upgrade mtpfarm to read it.")
+            signed, signature = _canonical(document["signed"]), document["signature"].encode()
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise UntrustedError(f"{INDEX} is damaged, or is not an index of mtpfarm.") from error
+        keys.require_signed(signed, signature, trusted, INDEX)
+        try:
+            return cls.model_validate(document["signed"])
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise UsageError(f"{INDEX} has an unknown {where}. Upgrade mtpfarm.") from error
+
+
+def _canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _channels(releases: Sequence[Release]) -> dict[str, str]:
+    """The last one published wins, unless its commit has a higher revision.
+
+    `latest` follows the default pin.
+    """
+    kept = [release for release in releases if release.yanked is None]
+    standing = [
+        release
+        for release in kept
+        if not any(
+            other.commit == release.commit and other.revision > release.revision for other in kept
+        )
+    ]
+    channels = {release.pin: release.tag for release in standing}
+    default_pins = [release.pin for release in releases if release.default_pin]
+    for pin in [*(release.pin for release in standing), *default_pins]:
+        if pin in channels:
+            channels[LATEST] = channels[pin]
+    return channels

@@ -1,0 +1,120 @@
+"""`manifest.json`: what an archive was made from, and the limits that the gate holds it to."""
+
+from operator import not_
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from mtpfarm.files import sha256_of
+from mtpfarm.formats.document import Document, Record
+
+MANIFEST = "manifest.json"
+REVISION_FLAG = "LLAMA_BUILD_REVISION"
+# What a test bundle holds besides the manifest's tests.
+DEVICE_TEST = "test-backend-ops"
+OLDEST_GLIBC = "glibc"
+
+
+class ToolchainUsed(Record):
+    packages: dict[str, str]
+    """Locked version and build, by name."""
+    found: dict[str, str]
+    """What each tool said of its own version, where the steps ran."""
+    image: str | None = None
+    shipped: tuple[str, ...] = ()
+    """The packages whose code is in the archive or its companion."""
+
+
+class Limits(Record):
+    glibc: str | None
+    host_libraries: tuple[str, ...]
+    unpacked_mib: int
+    macos: str | None = None
+    windows: str | None = None
+    oldest_image: str | None = None
+    symbol_prefixes: dict[str, str] = {}
+    """How the symbols of a host library begin, where they may carry no version to tell."""
+    ca_bundles: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """Left out if empty, so that an earlier archive reproduces."""
+
+
+class Gpu(Record):
+    api: str
+    plugin: Annotated[str, Field(pattern=r"^\w[\w.+-]*(\*[\w.+-]*)?$")]
+    """A glob for the library that holds the device code."""
+    archs: tuple[str, ...] = ()
+    ptx: tuple[str, ...] = ()
+    shader_features: tuple[str, ...] = ()
+    runtime: str | None = None
+    runtime_version: str | None = None
+    least_driver: str | None = None
+    blas_archs: tuple[str, ...] | None = None
+    """The targets that the toolchain's BLAS had kernels for."""
+    blas_lacks: tuple[str, ...] = ()
+    """The targets of `archs` that the matrix knows it to lack."""
+
+
+class Companion(Record):
+    """A second archive, whose files go beside the server."""
+
+    prefix: Annotated[str, Field(pattern=r"^[\w.+-]+$")]
+    files: dict[str, str]
+
+
+class CppTest(Record):
+    program: str
+    args: tuple[str, ...]
+    expect: str
+    needs_patches: bool
+
+
+class Manifest(Document):
+    tag: str
+    pin: str
+    commit: str
+    version: str
+    revision: int
+    build_number: int
+    variant: str
+    platform: str
+    stock: bool
+    narrowed: tuple[str, ...]
+    patches: dict[str, str]
+    """SHA-256 by file name, in the order applied."""
+    toolchains: dict[str, ToolchainUsed]
+    flags: dict[str, dict[str, str]]
+    """CMake's cache variables, by step."""
+    web_ui: bool
+    limits: Limits
+    tests: tuple[CppTest, ...]
+    known_limits: dict[str, str]
+    """Routes whose carrier may be inexact, with the reason."""
+    files: dict[str, str]
+    """SHA-256 by path, or `-> target` for a link."""
+    gpu: Gpu | None = None
+    companion: Companion | None = None
+    blueprint: dict[str, JsonValue] | None = None
+    """The rows of the matrix and the locks that it was built from, for `reproduce`."""
+
+    @property
+    def build_string(self) -> str:
+        stamp = self.commit[:12] + ("" if self.stock else "-mtp-fixed")
+        return f"version: {self.version} (build {self.build_number}, commit {stamp})"
+
+    @property
+    def revision_line(self) -> str | None:
+        """What `--version` adds, if the build was given a revision to show."""
+        is_shown = REVISION_FLAG in self.flags.get("core", {})
+        return f"revision: {self.revision}" if is_shown else None
+
+
+def list_files(folder: Path) -> dict[str, str]:
+    """The `files` of a manifest for this folder."""
+    return {
+        path.relative_to(folder).as_posix(): (
+            f"-> {path.readlink().as_posix()}" if path.is_symlink() else sha256_of(path)
+        )
+        for path in sorted(folder.rglob("*"))
+        if (path.is_symlink() or not path.is_dir()) and path != folder / MANIFEST
+    }

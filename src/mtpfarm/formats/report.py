@@ -1,0 +1,176 @@
+"""The gate's report: each check, and what came of it."""
+
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from mtpfarm.errors import ArchiveError
+from mtpfarm.formats.document import Document, Record
+from mtpfarm.formats.names import report_beside
+
+AUDIT_GROUP = "audit"
+DEVICE_GROUPS = ("device", "routes on the device")
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    KNOWN_LIMIT = "known limit"
+    NOT_RUN = "not run"
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    HAS_THE_BUG = "has the bug"
+    FAILED = "failed"
+    NO_MTP = "has no MTP"
+    DOES_NOT_START = "does not start"
+
+
+class Level(StrEnum):
+    """How far an archive's own backend was proven, from the least to the most."""
+
+    AUDITED = "audited"
+    WINE = "run under Wine"
+    """An archive for Windows that ran on no Windows, and whose GPU code is only audited."""
+    SOFTWARE = "run on a software device"
+    HARDWARE = "run on hardware"
+
+    def reaches(self, other: "Level") -> bool:
+        return list(Level).index(self) >= list(Level).index(other)
+
+
+class Device(Record):
+    name: str
+    driver: str
+
+
+class Fault(StrEnum):
+    CARRIER = "carrier"
+    TEXT = "text"
+    REUSE = "reuse"
+    NO_DRAFTS = "no drafts"
+    CRASH = "crash"
+    REFUSED = "refused"
+    MEMORY = "memory"
+    OTHER = "other"
+
+
+class Measurement(Record):
+    """One judged reply."""
+
+    label: str
+    prompt_tokens: int
+    cached_tokens: int
+    drafted: int
+    accepted: int
+    prompt_seconds: float
+
+
+class Request(Record):
+    """A POST to the server."""
+
+    path: str
+    body: dict[str, JsonValue]
+    at_once: bool = False
+    """It is sent while the request before it is running."""
+    hang_up_after: int | None = None
+    """The client disconnects after this many tokens."""
+
+
+class Replay(Record):
+    """How to see a fault again. The last request, or one that runs at once with it, shows it."""
+
+    model: str
+    """The name that the task `canary` takes."""
+    variables: dict[str, str]
+    arguments: tuple[str, ...]
+    requests: tuple[Request, ...]
+
+
+class Check(Record):
+    group: str
+    name: str
+    status: Status
+    detail: str
+    faults: tuple[Fault, ...] = ()
+    statistical: bool = False
+    """The carrier was compared, and cannot be called right or wrong."""
+    under_wine: bool = False
+    seconds: float = 0
+    replies: tuple[Measurement, ...] = ()
+    replay: Replay | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.group}: {self.name}"
+
+
+class Report(Document):
+    subject: str
+    sha256: str | None
+    """Of the archive, where the subject is one."""
+    build_string: str | None
+    verdict: Verdict
+    host: str
+    finished: datetime
+    mtpfarm: str
+    checks: tuple[Check, ...]
+    level: Level | None = None
+    device: Device | None = None
+
+    @property
+    def proof(self) -> str:
+        if self.device:
+            return f"{self.level}: {self.device.name}, with {self.device.driver}"
+        return self.level or "not stated"
+
+    def with_earlier(self, earlier: "Report") -> "Report":
+        """Keep what an earlier pass of the same bytes ran and this one left out."""
+        if not (self.sha256 and self.sha256 == earlier.sha256 and earlier.passed):
+            return self
+        higher = earlier.level and not (self.level and self.level.reaches(earlier.level))
+        best = earlier if higher and self.passed else self
+        # All that ran on a device comes from one run, so that no level rests on another's results.
+        checks: dict[str, Check] = {}
+        for report in (self, earlier):
+            for check in report.checks:
+                wanted = report is best or check.group not in DEVICE_GROUPS
+                if wanted and checks.setdefault(check.title, check).status is Status.NOT_RUN:
+                    checks[check.title] = check
+        groups = list(dict.fromkeys(check.group for check in (*self.checks, *earlier.checks)))
+        ordered = tuple(sorted(checks.values(), key=lambda check: groups.index(check.group)))
+        changes = {"checks": ordered, "level": best.level, "device": best.device}
+        return self.model_copy(update=changes)
+
+    def save_beside(self, archive: Path) -> None:
+        path = report_beside(archive)
+        try:
+            report = self.with_earlier(Report.read(path))
+        except (FileNotFoundError, ArchiveError):
+            report = self
+        report.write(path)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASSED
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.status is Status.FAILED]
+
+
+def outcome(group: str, name: str, problems: list[str], success: str) -> Check:
+    """A check that passes if it found no problem."""
+    if problems:
+        detail = "; ".join(problems)
+        return Check(
+            group=group, name=name, status=Status.FAILED, detail=detail, faults=(Fault.OTHER,)
+        )
+    return Check(group=group, name=name, status=Status.PASSED, detail=success)
+
+
+def not_run(group: str, name: str, reason: str) -> Check:
+    return Check(group=group, name=name, status=Status.NOT_RUN, detail=reason)

@@ -1,0 +1,59 @@
+"""Ways to start one of llama.cpp's programs, and how one ended."""
+
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+_FATAL_LINE = re.compile(r"^\S+\.c(pp)?:\d+: ")  # as ggml_abort() prints it
+_FOLDERS = re.compile(r"(?<!\S)/[^\s:]*/")  # they would crowd the cause out of a short line
+_ERROR_LINE = re.compile(r" E |error", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Another way to run a server: on a device, in an emulator, under a loader or Wine."""
+
+    through: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    """They come last, and so win."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    slowness: float = 1
+    """Multiplies every time limit."""
+    cwd: Path | None = None
+    """Default: an empty folder."""
+
+    def plus(self, other: "Launch") -> "Launch":
+        return Launch(
+            through=(*self.through, *other.through),
+            arguments=(*self.arguments, *other.arguments),
+            variables={**self.variables, **other.variables},
+            slowness=self.slowness * other.slowness,
+            cwd=other.cwd or self.cwd,
+        )
+
+
+DIRECT = Launch()
+
+
+class CompatibilityLayer(Protocol):
+    """Runs the programs of another system, as Wine does."""
+
+    @property
+    def launch(self) -> Launch: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def trust(self, certificate: bytes) -> None:
+        """Add a root, in DER, to the layer's own store."""
+
+
+def describe_exit(status: int, output: str) -> str:
+    lines = output.strip().splitlines()
+    fatal = [line for line in lines if _FATAL_LINE.search(line)]
+    telling = fatal[:1] or [line for line in lines if _ERROR_LINE.search(line)][:2] or lines[-1:]
+    how = f"exited with status {status}" if status >= 0 else f"died: {signal.strsignal(-status)}"
+    return f"it {how}" + "".join(f" | {_FOLDERS.sub('', line).strip()[:200]}" for line in telling)

@@ -1,0 +1,83 @@
+"""Linux: tarballs of ELF files, whose floor is a version of glibc."""
+
+import platform
+import re
+import shutil
+from pathlib import Path
+
+from mtpfarm import files, processes
+from mtpfarm.formats.report import AUDIT_GROUP, Check, outcome
+from mtpfarm.systems.base import Audited, Bundling, Platform
+from mtpfarm.systems.binary import Binary
+from mtpfarm.systems.linux import bundling
+from mtpfarm.systems.posix import PosixSystem
+
+
+def is_elf(path: Path) -> bool:
+    return files.magic(path) == Linux.magic
+
+
+class Linux(PosixSystem):
+    name = "linux"
+    kernel = "Linux"
+    platforms = {
+        "linux-x64": Platform(
+            title="Linux on x86-64",
+            conda_subdir="linux-64",
+            triplet="x86_64-conda-linux-gnu",
+            hosted_runner="ubuntu-24.04",
+        ),
+        "linux-arm64": Platform(
+            title="Linux on arm64",
+            conda_subdir="linux-aarch64",
+            triplet="aarch64-conda-linux-gnu",
+            hosted_runner="ubuntu-24.04-arm",
+        ),
+    }
+    limit = limit_title = "glibc"
+    magic = b"\x7fELF"
+    conda_host = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
+    search_path_flags = {"CMAKE_INSTALL_RPATH": "$ORIGIN", "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON"}
+    has_server_image = True
+    runner_has_software_device = True
+    heeds_ssl_cert_file = True
+
+    def read_binary(self, path: Path) -> Binary:
+        from mtpfarm.systems.linux import elf  # slow to import
+
+        return elf.read(path)
+
+    def read_section(self, path: Path, name: str) -> bytes:
+        from mtpfarm.systems.linux import elf
+
+        return elf.section(path, name)
+
+    def bundle(self, job: Bundling) -> None:
+        bundling.bundle(job, filter(is_elf, job.gathered.glob("*/*")))
+
+    def audit(self, audited: Audited) -> list[Check]:
+        from mtpfarm.systems.linux import faults
+
+        least = audited.least_version
+        too_new = list(faults.glibc_faults(audited.binaries, least))
+        distrusting = list(faults.trust_faults(audited.folder, audited.binaries))
+        return [
+            outcome(AUDIT_GROUP, "glibc", too_new, f"needs {least} at most"),
+            outcome(AUDIT_GROUP, "trust store", distrusting, "the host's"),
+        ]
+
+    def missing_libraries(self, library: Path) -> list[str]:
+        if not shutil.which("ldd"):
+            return []
+        result = processes.capture(["ldd", library], timeout=self.start_seconds)
+        output = (result.stdout + result.stderr).decode(errors="replace")
+        return list(dict.fromkeys(re.findall(r"([\w.+-]+)'? (?:=> )?not found", output)))
+
+    def version(self) -> str | None:
+        libc, version = platform.libc_ver()
+        return version if libc == "glibc" else None
+
+    def libraries(self) -> dict[str, str]:
+        listing = processes.answer("ldconfig", "-p")
+        known = re.findall(r"^\s+(\S+) \(\w+,.*\) => (.+)", listing, re.MULTILINE)
+        return {name: Path(path).resolve().name for name, path in reversed(known)}

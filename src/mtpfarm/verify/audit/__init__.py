@@ -1,0 +1,1 @@
+"""Checks that read an archive's files, and run none of them."""

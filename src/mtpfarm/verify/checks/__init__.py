@@ -1,0 +1,1 @@
+"""Checks that run an archive's programs, other than routes and the search."""

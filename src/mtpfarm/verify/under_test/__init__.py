@@ -1,0 +1,1 @@
+"""The server under test: unpacking it, starting it, and talking to it."""

@@ -1,0 +1,131 @@
+"""Start a `llama-server` on loopback, and always stop it."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import requests
+
+from mtpfarm import backends, processes, systems
+from mtpfarm.errors import ServerStartError
+from mtpfarm.systems.launch import DIRECT, Launch, describe_exit
+from mtpfarm.verify.under_test.http_client import Client, CrashError, ReplyError, loopback_session
+
+START_SECONDS = systems.here().start_seconds
+# The host checks must not depend on the machine's GPU.
+NO_GPU = backends.hiding_variables()
+_PORTS_GIVEN: deque[int] = deque(maxlen=256)
+_PORTS_LOCK = threading.Lock()
+
+
+def environment(home: Path) -> dict[str, str]:
+    """The user's settings for llama.cpp, in variables or files, must not change a verdict."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_", "XDG_"))}
+    return kept | dict.fromkeys(systems.here().home_variables, str(home))
+
+
+def run(
+    argv: processes.Argv, launch: Launch, *, home: Path, timeout: float
+) -> subprocess.CompletedProcess[str]:
+    """Run one of llama.cpp's programs to its end."""
+    env = environment(home) | dict(launch.variables)
+    result = processes.capture([*launch.through, *argv], timeout=timeout, cwd=home, env=env)
+    stdout, stderr = (
+        each.decode(errors="replace").replace("\r\n", "\n")
+        for each in (result.stdout, result.stderr)
+    )
+    return subprocess.CompletedProcess(argv, result.returncode, stdout, stderr)
+
+
+def ask(program: Path, flag: str, launch: Launch = DIRECT) -> str:
+    """What the program prints for a flag such as `--version`."""
+    patience = START_SECONDS * launch.slowness
+    try:
+        with tempfile.TemporaryDirectory(prefix="mtpfarm-") as home:
+            result = run([program.absolute(), flag], launch, home=Path(home), timeout=patience)
+    except OSError as error:
+        raise ServerStartError(f"it cannot be run: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise ServerStartError(f"{flag} gave no answer in {patience:.0f} s") from error
+    output = result.stdout + result.stderr
+    if result.returncode:
+        raise ServerStartError(describe_exit(result.returncode, output))
+    return output
+
+
+def build_string(program: Path, launch: Launch = DIRECT) -> str:
+    if found := re.search(r"^version: .*", ask(program, "--version", launch), re.MULTILINE):
+        return found[0].strip()
+    raise ServerStartError("its --version is not that of a llama-server")
+
+
+@contextmanager
+def serving(
+    program: Path,
+    arguments: Sequence[str],
+    *,
+    patience: float = START_SECONDS,
+    launch: Launch = DIRECT,
+) -> Iterator[Client]:
+    patience *= launch.slowness
+    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, loopback_session() as session:
+        folder = Path(name)
+        log, port = folder / "server.log", _free_port()
+        argv: processes.Argv = [
+            *(*launch.through, str(program), "--host", "127.0.0.1", "--port", str(port)),
+            *("--slot-save-path", str(folder), *arguments, *launch.arguments),
+        ]
+        env = environment(folder) | dict(launch.variables)
+        with log.open("wb") as output, ExitStack() as stack:
+            try:
+                started = processes.running(argv, output=output, cwd=launch.cwd or folder, env=env)
+                process = stack.enter_context(started)
+            except OSError as error:
+                raise ServerStartError(f"it cannot be run: {error.strerror}") from error
+            url = f"http://127.0.0.1:{port}"
+            client = Client(url, folder, log, slowness=launch.slowness, pid=process.pid)
+            deadline = time.monotonic() + patience
+            while not _is_healthy(session, client.url):
+                if process.poll() is not None:
+                    raise ServerStartError(describe_exit(process.returncode, client.log()))
+                if time.monotonic() > deadline:
+                    raise ServerStartError(f"it was not ready after {patience:.0f} s")
+                time.sleep(0.01)
+            try:
+                yield client
+            except requests.RequestException as error:
+                with suppress(subprocess.TimeoutExpired):
+                    raise CrashError(describe_exit(process.wait(2), client.log())) from error
+                raise ReplyError(f"no proper reply: {error}") from error
+            finally:
+                # It holds nothing worth saving, and a clean exit takes a second. On Windows, its
+                # children can be found only while it lives.
+                if sys.platform != "win32":
+                    process.kill()
+
+
+def _free_port() -> int:
+    """None of the last ones: a server on another thread may not have taken its port yet."""
+    with _PORTS_LOCK:
+        while True:
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                port = int(listener.getsockname()[1])
+            if port not in _PORTS_GIVEN:
+                _PORTS_GIVEN.append(port)
+                return port
+
+
+def _is_healthy(session: requests.Session, url: str) -> bool:
+    try:
+        return session.get(f"{url}/health", timeout=2).ok
+    except requests.RequestException:
+        return False

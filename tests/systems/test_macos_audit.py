@@ -1,0 +1,83 @@
+"""Each fault is planted in a small real Mach-O file, which clang and lld make on any system."""
+
+import subprocess
+
+import pytest
+
+from mtpfarm.formats.manifest import Gpu, Limits
+from tests.support.manifests import faults
+from tests.support.needs import program
+
+LIMITS = Limits(glibc=None, macos="13.3", host_libraries=("libSystem.B.dylib",), unpacked_mib=5)
+METAL = Gpu(api="metal", plugin="libggml-metal*")
+SHADERS = '__attribute__((used, section("__DATA,__ggml_metallib"))) char shaders[] = "kernel";'
+USER = "int answer(void), puts(const char *); int use(void) { return answer() + puts(0); }"
+
+
+@pytest.fixture
+def link(tmp_path):
+    clang = program("clang")
+    (tmp_path / "archive").mkdir()
+
+    def link(name, source, *flags, macos="13.3", at="@rpath", rpath="@loader_path"):
+        path = tmp_path / ("archive" if at == "@rpath" else "") / name
+        argv = [clang, f"--target=arm64-apple-macos{macos}", "-fuse-ld=lld", "-nostdlib", "-O1"]
+        argv += ["-fno-builtin", f"-Wl,-platform_version,macos,{macos},{macos}", "-dynamiclib"]
+        argv += [f"-Wl,-install_name,{at}/{name}", *([f"-Wl,-rpath,{rpath}"] if rpath else [])]
+        subprocess.run([*argv, "-o", path, *flags, "-xc", "-"], input=source.encode(), check=True)
+        return path
+
+    return link
+
+
+@pytest.fixture
+def libraries(link):
+    binder = '__asm__(".globl dyld_stub_binder\\ndyld_stub_binder: ret");'
+    system = link("libSystem.B.dylib", f"{binder} int puts(void) {{ return 0; }}", at="/usr/lib")
+    return system, link("libanswer.dylib", "int answer(void) { return 42; }")
+
+
+@pytest.fixture
+def audit(link, libraries, tmp_path):
+    link("libggml-metal.so", SHADERS + USER, *libraries)
+    return lambda: faults(tmp_path / "archive", limits=LIMITS, gpu=METAL)
+
+
+def test_a_clean_folder_passes(audit):
+    assert audit() == {}
+
+
+def test_a_deployment_target_that_is_too_new(audit, link):
+    link("libnew.dylib", "int fresh;", macos="14.0")
+    assert audit() == {"macOS": "libnew.dylib needs macOS 14.0"}
+
+
+def test_shaders_that_are_not_embedded(audit, link, libraries):
+    link("libggml-metal.so", USER, *libraries)
+    assert audit() == {"device code": "libggml-metal.so has no shaders embedded"}
+
+
+def test_a_library_of_homebrew(audit, link, libraries):
+    brewed = link("libssl.dylib", "int answer(void) { return 1; }", at="/opt/homebrew/lib")
+    link("libtls.dylib", USER, brewed, libraries[0])
+    due = "libtls.dylib needs /opt/homebrew/lib/libssl.dylib, which is not shipped"
+    assert audit()["libraries"] == due
+
+
+@pytest.mark.parametrize(
+    ("rpath", "fault"),
+    [("/build/bin", "looks in /build/bin"), (None, "does not look beside itself")],
+)
+def test_a_bad_library_path(audit, link, libraries, rpath, fault):
+    link("libuser.dylib", USER, *libraries, rpath=rpath)
+    assert audit() == {"library path": f"libuser.dylib {fault}"}
+
+
+def test_a_symbol_that_its_library_has_lost(audit, link):
+    link("libanswer.dylib", "int question(void) { return 0; }")
+    assert audit() == {"symbols": "libggml-metal.so has undefined symbols: _answer"}
+
+
+def test_a_damaged_file(audit, tmp_path):
+    (tmp_path / "archive/cut.dylib").write_bytes(b"\xcf\xfa\xed\xfe" + bytes(12))
+    assert audit() == {"files": "cut.dylib is a damaged Mach-O file"}

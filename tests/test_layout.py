@@ -1,0 +1,62 @@
+"""The shape that docs/architecture.md promises."""
+
+import ast
+import importlib.metadata
+import re
+import sys
+import tomllib
+from collections import Counter
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from mtpfarm import locations
+
+SOURCES = {
+    path.relative_to(locations.PACKAGE).as_posix(): path.read_text(encoding="utf-8")
+    for pattern in ("*.py", "*.j2")
+    for path in locations.PACKAGE.rglob(pattern)
+}
+
+
+def test_only_the_backends_name_a_gpu_api():
+    naming = re.compile(r"cuda|\bhip\b|rocm|rocblas|vulkan|metal|nvidia", re.IGNORECASE)
+    folders = {name.partition("/")[0] for name, text in SOURCES.items() if naming.search(text)}
+    assert folders == {"backends", "compatibility"}
+
+
+def test_nothing_uses_an_old_name():
+    from mtpfarm.compatibility.moves import MOVED
+
+    files = {
+        name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in SOURCES
+    }
+    gone = {f"mtpfarm.{name}" for name in MOVED if ":" not in name and name not in files}
+    assert not gone & {name for text in SOURCES.values() for name in imports_of(text)}
+
+
+def test_each_library_that_is_imported_is_declared():
+    project = tomllib.loads((locations.checkout() / "pyproject.toml").read_text())["project"]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+    owners = importlib.metadata.packages_distributions() | {"iced_x86": ["iced-x86"]}
+    tops = {name.partition(".")[0] for text in SOURCES.values() for name in imports_of(text)}
+    libraries = tops - {"mtpfarm", "pydantic_core", *sys.stdlib_module_names}
+    assert {canonicalize_name(owners[name][0]) for name in libraries} == declared
+
+
+def test_the_two_locks_agree_and_only_one_has_the_development_tools():
+    product, development = (
+        Counter(re.findall(r"^\S+==\S+", (locations.checkout() / name).read_text(), re.MULTILINE))
+        for name in ("requirements.lock", "requirements-dev.lock")
+    )
+    assert product < development
+    assert not [pin for pin in product if pin.startswith(("pytest", "mypy", "playwright", "ruff"))]
+
+
+def imports_of(text):
+    if text.startswith(('"""', "from ")):
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom):
+                yield from (node.module, *(f"{node.module}.{each.name}" for each in node.names))
+            elif isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
