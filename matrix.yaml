@@ -2,6 +2,7 @@
 # docs/maintain/matrix.md describes each key.
 schema: 1
 upstream: https://github.com/ggml-org/llama.cpp
+suffix: mtp-fixed
 default_pin: "1.0"
 
 pins:
@@ -66,8 +67,11 @@ pins:
     tests: *tests-of-0-5
 
 series:
-  "1.0": { folder: patches/1.0, mutants: patches/mutants.yaml }
-  "0.5": { folder: patches/0.5, mutants: patches/mutants.yaml }
+  "1.0":
+    folder: patches/1.0
+    mutants: patches/mutants.yaml
+    touches: &core-folders [common, src, tests, tools] # not ggml, so no patch rebuilds a plugin
+  "0.5": { folder: patches/0.5, mutants: patches/mutants.yaml, touches: *core-folders }
 
 toolchains:
   gcc:
@@ -292,10 +296,10 @@ toolchains:
   # For `lint` and the tests. No archive uses it.
   development:
     kind: conda
-    packages: [actionlint, seaweedfs, shellcheck]
+    packages: [act=0.2.87, actionlint, seaweedfs, shellcheck]
     platforms: { linux-x64: [] }
 
-  # The software device of `test --full`. Debian 12's own is too old to be sound.
+  # The software device of the release workflow and `test --full`. Debian 12's own is too old to be sound.
   lavapipe:
     kind: conda
     packages: [mesa-lavapipe]
@@ -384,6 +388,7 @@ variants:
         - /etc/pki/tls/certs/ca-bundle.crt # Amazon Linux
         - /etc/ssl/ca-bundle.pem # SUSE
         - /etc/ssl/cert.pem # Alpine
+      links_allowed: false
       host_libraries: &glibc
         - ld-linux-x86-64.so.2
         - ld-linux-aarch64.so.1
@@ -406,7 +411,12 @@ variants:
     platforms:
       linux-x64: { name: ubuntu-vulkan-x64, release: required, gpu_runner: gpu-vulkan }
       linux-arm64: { name: ubuntu-vulkan-arm64, checked: false, release: optional }
-    limits: { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 250 }
+    limits:
+      glibc: "2.28"
+      oldest_image: *bullseye
+      links_allowed: false
+      host_libraries: *glibc
+      unpacked_mib: 250
 
   cuda-12.4:
     plugins: [cpu, cuda-12.4]
@@ -415,7 +425,11 @@ variants:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
     limits: &cuda-limits
-      { glibc: "2.28", oldest_image: *bullseye, host_libraries: *glibc, unpacked_mib: 1600 }
+      glibc: "2.28"
+      oldest_image: *bullseye
+      links_allowed: false
+      host_libraries: *glibc
+      unpacked_mib: 1600
 
   cuda-13:
     plugins: [cpu, cuda-13]
@@ -434,7 +448,7 @@ variants:
     platforms:
       linux-x64:
         { name: "ubuntu-rocm-{version}-x64", checked: false, release: optional, gpu_runner: gpu-amd }
-    limits: { glibc: "2.28", host_libraries: *glibc, unpacked_mib: 1600 }
+    limits: { glibc: "2.28", links_allowed: false, host_libraries: *glibc, unpacked_mib: 1600 }
 
   metal:
     web_ui: { toolchain: xcode }
@@ -458,6 +472,7 @@ variants:
       macos-arm64: { name: macos-arm64, checked: false, release: optional, gpu_runner: gpu-apple }
     limits:
       macos: "13.3"
+      links_allowed: false
       host_libraries:
         - libSystem.B.dylib
         - libc++.1.dylib

@@ -40,6 +40,7 @@ for name in list(os.environ):
         del os.environ[name]
 # Nor may the tasks that they run write to the page of the job that runs them.
 os.environ.pop("GITHUB_ACTIONS", None)
+os.environ.pop("GITHUB_SERVER_URL", None)
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
@@ -53,6 +54,8 @@ os.environ |= {
 }
 # A shell starts a background job with Ctrl-C ignored, which the tests' commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if os.name == "posix":
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 # Real builds use the user's cache, so that what `build` compiled is not compiled again.
 REAL_CACHE = locations.cache()
 

@@ -7,6 +7,7 @@ import sys
 import tomllib
 from collections import Counter
 
+import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -60,3 +61,13 @@ def imports_of(text):
                 yield from (node.module, *(f"{node.module}.{each.name}" for each in node.names))
             elif isinstance(node, ast.Import):
                 yield from (each.name for each in node.names)
+
+
+def test_the_weekly_workflow_runs_each_file_of_full_tests():
+    root = locations.checkout()
+    workflow = yaml.safe_load((root / ".github/workflows/full.yml").read_bytes())
+    listed = workflow["jobs"]["test"]["strategy"]["matrix"]["tests"]
+    marker = re.compile(r"pytest\.mark\.full\b")
+    assert {root / f"tests/end_to_end/test_{name}.py" for name in listed} == {
+        path for path in root.glob("tests/**/*.py") if marker.search(path.read_text("utf-8"))
+    }

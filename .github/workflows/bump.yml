@@ -14,7 +14,7 @@ concurrency:
 jobs:
   # It runs code that nobody here has read, so it has no token that writes.
   try:
-    name: Try upstream's newest release
+    name: Try upstream's newest build
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     permissions:
@@ -23,28 +23,32 @@ jobs:
       tag: ${{ steps.newest.outputs.tag }}
       tried: ${{ steps.kept.outputs.artifact-id != '' }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - id: newest
-        env:
-          GH_TOKEN: ${{ github.token }}
         run: |
-          tag=$(gh release view --repo ggml-org/llama.cpp --json tagName --jq .tagName)
+          tag=$(invoke newest)
           { echo "tag<<END"; echo "$tag"; echo END; } >> "$GITHUB_OUTPUT"
       # A conflict or a failed gate leaves a summary too, and a commit that is a pin leaves none.
-      - env:
+      - if: steps.newest.outputs.tag
+        timeout-minutes: 75
+        env:
           TAG: ${{ steps.newest.outputs.tag }}
         run: |
           invoke bump "$TAG" --executor native --summary outcome/summary.md || test -f outcome/summary.md
           if [ -d outcome ]; then cp -r matrix.yaml patches outcome/; fi
       - id: kept
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: outcome
           path: outcome
           if-no-files-found: ignore
+      - if: failure()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: bump
 
   propose:
     name: Open or update the pull request
@@ -60,10 +64,10 @@ jobs:
       BRANCH: bump/upstream
       BOT: mtpfarm bump
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: outcome
           path: outcome

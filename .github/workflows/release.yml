@@ -3,7 +3,7 @@ name: Release
 
 on:
   push:
-    tags: ["*-mtp-fixed"]
+    tags: ["*-r[0-9]+-*"] # as `tag` prints them, whatever the matrix's suffix
   workflow_dispatch:
     inputs:
       pin:
@@ -27,9 +27,46 @@ env:
   # Steps go from job to job in the first. The second, if set, keeps them from release to release.
   MTPFARM_REMOTE_CACHE: shared-steps,${{ vars.CACHE_BUCKET }}
 
+# A job with no status function in its `if` is skipped once any job before it was, so each has one.
 jobs:
+  preflight:
+    name: Preflight
+    if: github.event_name == 'push' || inputs.publish
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    environment: release
+    permissions:
+      contents: write # for its probe, a draft that it deletes again
+      id-token: write # for the bucket
+    steps:
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: vars.RELEASE_ROLE
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        with:
+          role-to-assume: ${{ vars.RELEASE_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - env:
+          PIN: ${{ inputs.pin }}
+          TAG: ${{ github.event_name == 'push' && github.ref_name || '' }}
+          GPU_RUNNERS: ${{ vars.GPU_RUNNERS }}
+          BUCKET: ${{ vars.RELEASE_BUCKET }}
+          GH_TOKEN: ${{ github.token }}
+          MTPFARM_FORMER_KEYS: ${{ vars.FORMER_KEYS }}
+          MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
+        run: |
+          invoke preflight --pin "$PIN" --tag "$TAG" --gpu-runners "$GPU_RUNNERS" \
+            --to "github:$GITHUB_REPOSITORY" ${BUCKET:+--to "$BUCKET"}
+
   plan:
     name: Plan
+    needs: preflight
+    if: >-
+      !cancelled()
+      && (needs.preflight.result == 'success' || needs.preflight.result == 'skipped')
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
@@ -37,7 +74,7 @@ jobs:
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -53,7 +90,7 @@ jobs:
         run: |
           invoke wheel --out tool
           cp requirements.lock tool/
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: tool
           path: tool
@@ -62,7 +99,10 @@ jobs:
   shared:
     name: Step ${{ matrix.job.id }}
     needs: plan
-    if: fromJSON(needs.plan.outputs.plan).shared[0]
+    if: >-
+      !cancelled()
+      && needs.plan.result == 'success'
+      && fromJSON(needs.plan.outputs.plan).shared[0]
     strategy:
       fail-fast: false
       matrix:
@@ -79,33 +119,39 @@ jobs:
       EXECUTOR: ${{ matrix.job.executor }}
       STEP: ${{ matrix.job.step }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - if: vars.CACHE_ROLE
-        uses: aws-actions/configure-aws-credentials@v6
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        continue-on-error: true # without the cache, a build only takes longer
+        timeout-minutes: 5
         with:
           role-to-assume: ${{ vars.CACHE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
           role-duration-seconds: 5400
       - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR" --step "$STEP"
         timeout-minutes: 80
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: step-${{ matrix.job.id }}
           path: shared-steps
           compression-level: 0
           if-no-files-found: error
           overwrite: true
+      - if: failure()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: ${{ matrix.job.id }}
 
+  # It builds whatever a shared job did not deliver.
   archive:
     name: Archive ${{ matrix.job.id }}
     needs: [plan, shared]
     if: >-
       !cancelled()
       && needs.plan.result == 'success'
-      && needs.shared.result != 'failure'
     strategy:
       fail-fast: false
       matrix:
@@ -121,9 +167,8 @@ jobs:
       VARIANT: ${{ matrix.job.variant }}
       EXECUTOR: ${{ matrix.job.executor }}
       ARCHIVE: dist/${{ matrix.job.archive }}
-      OLDEST_IMAGE: ${{ matrix.job.oldest_image }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -134,49 +179,67 @@ jobs:
         if: runner.environment == 'github-hosted' && runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes mesa-vulkan-drivers qemu-user
+          sudo apt-get install --yes libvulkan1 qemu-user
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # for the check of CA bundles
+        timeout-minutes: 10
       - name: Install Wine
         if: runner.environment == 'github-hosted' && matrix.job.wine
         run: sudo apt-get install --yes --no-install-recommends wine wine64
-      - name: Pull the oldest system
-        if: runner.environment == 'github-hosted' && matrix.job.oldest_image
-        run: docker pull "$OLDEST_IMAGE"
+        timeout-minutes: 10
+      - if: runner.environment == 'github-hosted' && runner.os == 'Linux'
+        uses: ./.github/actions/pull
+        timeout-minutes: 30
+        with:
+          images: ${{ matrix.job.oldest_image }} ${{ join(matrix.job.images, ' ') }}
       - name: Install the toolchain
         if: runner.environment == 'github-hosted' && runner.os == 'macOS'
-        run: brew install ccache cmake ninja node openssl@3
+        run: | # an upgrade of what the runner has can fail, as OpenSSL's does on its links
+          for formula in ccache cmake ninja node openssl@3; do
+            brew list --versions "$formula" || brew install "$formula"
+          done
+        timeout-minutes: 15
       - if: runner.environment == 'github-hosted' && runner.os == 'Windows'
         uses: ./.github/actions/msvc
-      - uses: actions/download-artifact@v8
+        timeout-minutes: 40
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: step-${{ matrix.job.platform }}-*
           merge-multiple: true
           path: shared-steps
       - if: vars.CACHE_ROLE
-        uses: aws-actions/configure-aws-credentials@v6
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        continue-on-error: true # without the cache, a build only takes longer
+        timeout-minutes: 5
         with:
           role-to-assume: ${{ vars.CACHE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
           role-duration-seconds: 21600
       # A step that times out fails, which an optional job may. A job that does is cancelled.
       - run: invoke build --pin "$PIN" --variant "$VARIANT" --executor "$EXECUTOR"
-        timeout-minutes: 300
+        timeout-minutes: 270
       - if: matrix.job.software_device
-        run: invoke verify "$ARCHIVE" --device --save
+        run: |
+          drivers=("$(invoke toolchain lavapipe)"/share/vulkan/icd.d/lvp_icd*.json)
+          VK_ICD_FILENAMES=${drivers[0]} invoke verify "$ARCHIVE" --device --save
         timeout-minutes: 35
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: dist-${{ matrix.job.id }}
           path: dist
           compression-level: 0
           if-no-files-found: error
           overwrite: true
+      - if: failure()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: ${{ matrix.job.id }}
 
   device:
     name: GPU ${{ matrix.job.id }}
     needs: [plan, archive]
     if: >-
       !cancelled()
-      && needs.archive.result == 'success'
+      && needs.plan.result == 'success'
       && fromJSON(needs.plan.outputs.plan).devices[0]
     strategy:
       fail-fast: false
@@ -191,11 +254,11 @@ jobs:
     steps:
       - name: Clear what an earlier job left on this runner
         run: rm -rf dist tool venv
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: tool
           path: tool
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: dist-${{ matrix.job.id }}
           path: dist
@@ -207,6 +270,7 @@ jobs:
           "$PYTHON" -m venv venv
           "$BIN/pip" install --quiet --require-hashes --requirement tool/requirements.lock
           "$BIN/pip" install --quiet --no-deps tool/*.whl
+        timeout-minutes: 10
       - env:
           BIN: venv/${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
         run: |
@@ -214,19 +278,21 @@ jobs:
         timeout-minutes: 100
       # A failed report goes too, and keeps its archive out of the release.
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: report-${{ matrix.job.id }}
           path: dist/*.report.json
           overwrite: true
 
+  # These two run however the archives ended, since an optional one may be cancelled or time out.
+  # `publish` itself refuses a release that lacks a required one.
   check:
     name: Check the release
     needs: [plan, archive, device]
     if: >-
       !cancelled()
-      && needs.archive.result == 'success'
-      && (needs.device.result == 'success' || needs.device.result == 'skipped')
+      && needs.plan.result == 'success'
+      && needs.device.result != 'failure'
       && github.event_name != 'push'
       && !inputs.publish
     runs-on: ubuntu-24.04
@@ -236,13 +302,13 @@ jobs:
     env:
       PIN: ${{ fromJSON(needs.plan.outputs.plan).pin }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with: { pattern: dist-*, merge-multiple: true, path: dist }
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with: { pattern: report-*, merge-multiple: true, path: dist }
       - run: invoke publish --pin "$PIN" --to nowhere --dry-run
 
@@ -251,8 +317,8 @@ jobs:
     needs: [plan, archive, device]
     if: >-
       !cancelled()
-      && needs.archive.result == 'success'
-      && (needs.device.result == 'success' || needs.device.result == 'skipped')
+      && needs.plan.result == 'success'
+      && needs.device.result != 'failure'
       && (github.event_name == 'push' || inputs.publish)
     runs-on: ubuntu-24.04
     timeout-minutes: 120
@@ -266,27 +332,37 @@ jobs:
       TAG: ${{ fromJSON(needs.plan.outputs.plan).tag }}
       MTPFARM_FORMER_KEYS: ${{ vars.FORMER_KEYS }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with: { pattern: dist-*, merge-multiple: true, path: dist }
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with: { pattern: report-*, merge-multiple: true, path: dist }
       # The same inputs give the same files, so these are the ones that each store gets.
       - name: Put the release together
         env:
           MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
-        run: invoke publish --pin "$PIN" --to staged
-      - uses: actions/attest@v4
+          GH_TOKEN: ${{ github.token }}
+        run: invoke publish --pin "$PIN" --to staged --compare-with "github:$GITHUB_REPOSITORY"
+        timeout-minutes: 20
+      - id: attest
+        uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
+        continue-on-error: true # a private repository has attestations only with Enterprise
+        timeout-minutes: 10
         with:
           subject-checksums: staged/${{ env.TAG }}/SHA256SUMS
+      - if: steps.attest.outcome == 'failure'
+        run: |
+          text="This release has no attestation. Its signature does not depend on one."
+          echo "::warning::$text"
+          echo "$text" >> "$GITHUB_STEP_SUMMARY"
       - name: Make room
         run: rm -r staged
       - if: vars.RELEASE_ROLE
-        uses: aws-actions/configure-aws-credentials@v6
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
         with:
           role-to-assume: ${{ vars.RELEASE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
@@ -296,10 +372,13 @@ jobs:
           MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
           BUCKET: ${{ vars.RELEASE_BUCKET }}
-        run: invoke publish --pin "$PIN" --to "$BUCKET"
+          GH_TOKEN: ${{ github.token }}
+        run: invoke publish --pin "$PIN" --to "$BUCKET" --compare-with "github:$GITHUB_REPOSITORY"
+        timeout-minutes: 35
       - name: Publish to GitHub
         env:
           MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
           GH_TOKEN: ${{ github.token }}
         run: invoke publish --pin "$PIN" --to "github:$GITHUB_REPOSITORY"
+        timeout-minutes: 45

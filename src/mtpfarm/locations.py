@@ -1,6 +1,7 @@
 """Where mtpfarm's own files are, in a checkout and in a wheel."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -29,12 +30,20 @@ def require_own(path: Path) -> None:
 
 
 def cache() -> Path:
-    chosen = os.environ.get("MTPFARM_CACHE") or platformdirs.user_cache_dir("mtpfarm")
-    return Path(chosen).expanduser().resolve()
+    if chosen := os.environ.get("MTPFARM_CACHE"):
+        return _in_a_home(lambda: chosen, "Give MTPFARM_CACHE as a whole path").resolve()
+    return _in_a_home(lambda: platformdirs.user_cache_dir("mtpfarm"), "Set MTPFARM_CACHE").resolve()
 
 
 def installs() -> Path:
-    return platformdirs.user_data_path("mtpfarm")
+    return _in_a_home(lambda: platformdirs.user_data_dir("mtpfarm"), "Give --prefix")
+
+
+def _in_a_home(folder: Callable[[], str], advice: str) -> Path:
+    try:
+        return Path(folder()).expanduser()
+    except RuntimeError as error:
+        raise UsageError(f"This user has no home folder. {advice}, or set HOME.") from error
 
 
 def typed(path: str) -> Path:

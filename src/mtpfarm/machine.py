@@ -43,3 +43,10 @@ def memory() -> int:
 
 def system() -> str:
     return f"{platform.system()} {platform.mac_ver()[0] or platform.release()}"
+
+
+def may_have_docker() -> bool:
+    """False only where the SDK, which is slow to import, would have no place to look."""
+    places = (Path("/var/run/docker.sock"), Path(os.path.expanduser("~/.docker")))  # noqa: PTH111
+    is_named = any(name.startswith("DOCKER_") for name in os.environ)
+    return sys.platform == "win32" or is_named or any(map(os.path.lexists, places))

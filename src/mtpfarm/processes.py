@@ -5,15 +5,19 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
+from mtpfarm import watchdog
 from mtpfarm.events import Halt
 
 Argv = Sequence[str | Path]
 _ANSWER_SECONDS = 20
+_WATCHDOG_LOCK = threading.Lock()
 
 
 @contextmanager
@@ -24,7 +28,9 @@ def running(
     errors: IO[bytes] | int = subprocess.STDOUT,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    politely: bool = True,
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Without `politely`, it gets no time to clean up."""
     with subprocess.Popen(
         argv,
         cwd=cwd,
@@ -35,14 +41,19 @@ def running(
         start_new_session=True,
     ) as process:
         try:
+            _tell_watchdog(f"+{process.pid}")
             yield process
         finally:
-            _stop(process)
+            _stop(process, politely)
+            _tell_watchdog(f"-{process.pid}")
 
 
 if sys.platform == "win32":
 
-    def _stop(process: subprocess.Popen[bytes]) -> None:
+    def _tell_watchdog(line: str) -> None:
+        """Windows has no sessions."""
+
+    def _stop(process: subprocess.Popen[bytes], politely: bool = True) -> None:
         import psutil  # slow to import
 
         family = []
@@ -59,13 +70,40 @@ if sys.platform == "win32":
 
 else:
 
-    def _stop(process: subprocess.Popen[bytes]) -> None:
-        # SIGTERM first: ninja starts each compiler in a group of its own, and passes that one on.
-        for signum in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signum)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(timeout=5)
+    @cache
+    def _watchdog() -> int:
+        """The pipe to it."""
+        reading, writing = os.pipe()
+        quiet = [(os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2)]
+        os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", watchdog.__file__],
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, reading, 0), *quiet],
+            setpgroup=0,  # a signal from the terminal must not end it
+        )
+        os.close(reading)
+        return writing
+
+    def _tell_watchdog(line: str) -> None:
+        with _WATCHDOG_LOCK, suppress(BrokenPipeError):
+            os.write(_watchdog(), f"{line}\n".encode())
+
+    def _stop(process: subprocess.Popen[bytes], politely: bool = True) -> None:
+        import psutil  # slow to import
+
+        sessions = {process.pid}
+        if process.poll() is None:
+            with suppress(psutil.Error, OSError):  # a wrapper may start a session of its own
+                children = psutil.Process(process.pid).children(recursive=True)
+                sessions.update(os.getsid(child.pid) for child in children)
+            if politely:
+                with suppress(OSError, subprocess.TimeoutExpired):
+                    os.killpg(process.pid, signal.SIGTERM)
+                    process.wait(timeout=5)
+        watchdog.kill_sessions(sessions)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=5)
 
 
 def stream(

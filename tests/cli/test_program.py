@@ -8,7 +8,9 @@ import pytest
 from mtpfarm import locations
 from mtpfarm.cli.tables import print_table
 from mtpfarm.cli.task import describe
+from mtpfarm.errors import UsageError
 from tests.support.command import mtpfarm
+from tests.support.servers import serving
 
 
 @pytest.mark.parametrize(
@@ -105,3 +107,49 @@ def test_a_row_of_a_table_stays_one_line_in_a_pipe(capsys, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     print_table([("[b]a", "x\ty", "z" * 200), ("bb", "", "")], " ")
     assert capsys.readouterr().out == f" [b]a  x y  {'z' * 200}\n bb\n"
+
+
+@pytest.mark.posix
+def test_a_user_with_no_home_is_told_what_to_set(monkeypatch):
+    def unknown(uid):
+        raise KeyError(uid)
+
+    monkeypatch.setattr("pwd.getpwuid", unknown)
+    for name in ("HOME", "MTPFARM_CACHE", "XDG_CACHE_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for folder, advice in ((locations.cache, "MTPFARM_CACHE"), (locations.installs, "--prefix")):
+        with pytest.raises(UsageError, match=f"no home folder.*{advice}"):
+            folder()
+
+
+@pytest.mark.parametrize("words", ["keygen --out=~/x", "wheel --out=~/x", "render --out=~/x"])
+@pytest.mark.posix
+def test_a_tilde_that_the_shell_left_is_the_home_folder(tmp_path, words):
+    result = mtpfarm(*words.split(), cwd=tmp_path, HOME=str(tmp_path / "home"))
+    assert (result.returncode, (tmp_path / "home/x").is_dir()) == (0, True)
+    assert not (tmp_path / "~").exists()
+
+
+@pytest.mark.linux
+def test_a_cache_path_that_the_toolchain_cannot_take_is_named(tiny, tmp_path):
+    flags = ("build", "--minimal", "--executor", "native")
+    result = mtpfarm(*flags, cwd=tiny.folder, MTPFARM_CACHE=str(tmp_path / "a;b"))
+    assert (result.returncode, "path has ';'. Set MTPFARM_CACHE" in result.stderr) == (2, True)
+
+
+def test_a_pin_cannot_have_the_name_of_the_channel(tiny):
+    tiny.data["pins"]["latest"] = tiny.pin.copy()
+    tiny.save()
+    result = mtpfarm("list", cwd=tiny.folder)
+    assert (result.returncode, "a channel's name" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", ["build --dry-run", "bump b1", "newest", "patches.check"])
+def test_no_message_has_the_password_of_the_upstream_address(tiny, words):
+    with serving({}) as port:
+        tiny.data["upstream"] = f"http://me:hunter2@127.0.0.1:{port}/llama.cpp"
+        tiny.save()
+        result = mtpfarm(*words.split(), cwd=tiny.folder)
+    kept = b"".join(path.read_bytes() for path in tiny.cache.rglob("*") if path.is_file())
+    assert result.returncode
+    assert "hunter2" not in f"{result.stdout}{result.stderr}{kept}"

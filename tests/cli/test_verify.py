@@ -82,3 +82,18 @@ def test_canary_writes_each_file_of_a_model_and_lists_the_names_it_knows(tmp_pat
     assert (result.returncode, written) == (0, ["-draft.gguf", "-mmproj.gguf", ".gguf"])
     result = mtpfarm("canary", "hybird", cwd=tmp_path)
     assert (result.returncode, "hybrid, " in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "name"),
+    [("setsid --wait", "SIGINT"), *(("timeout 100", f"SIG{n}") for n in ("INT", "QUIT", "KILL"))],
+)
+@pytest.mark.linux
+def test_no_server_outlives_mtpfarm_behind_a_wrapper(tmp_path, wrapper, name):
+    script = f"{wrapper} sh -c 'echo $$ > {tmp_path}/pid; exec sleep 100'"
+    program = server(tmp_path, ANSWERS.format("draft-mtp") + script)
+    process = start_mtpfarm("verify", program, cwd=tmp_path)
+    pid = wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text().strip())
+    process.send_signal(signal.Signals[name])
+    process.communicate()
+    wait_for(lambda: not is_running(pid), 30)

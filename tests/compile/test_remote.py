@@ -1,4 +1,6 @@
 import itertools
+import os
+from pathlib import Path
 
 import pytest
 
@@ -69,3 +71,37 @@ def test_a_read_only_bucket_serves_what_it_has(on_a_new_machine, bucket, monkeyp
     assert on_a_new_machine(bucket) == (False, "")
     built, warnings = on_a_new_machine(f"{bucket}/empty")
     assert (built, "cannot be written to" in warnings) == (True, True)
+
+
+DAMAGE = {
+    "emptied": lambda entry: (entry / "tool").write_text(""),
+    "altered": lambda entry: (entry / "tool").write_text("wrong"),
+    "deleted": lambda entry: (entry / "tool").unlink(),
+    "its list is emptied": lambda entry: (entry / "contents.json").write_text(""),
+}
+
+
+def write_tool(output, _):
+    (output / "tool").write_text("right")
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_local_entry_is_built_again_and_does_not_spread(tmp_path, monkeypatch, damage):
+    entry = StepCache(tmp_path / "one", Silent()).obtain("core", "key", write_tool, shared=True)
+    DAMAGE[damage](entry)
+    monkeypatch.setenv(remote.VARIABLE, str(tmp_path / "remote"))
+    notes = Notes()
+    for machine in ("one", "two"):
+        cache = StepCache(tmp_path / machine, notes, remote.from_environment(notes))
+        cache.share(cache.entry("core", "key"))
+        found = cache.obtain("core", "key", write_tool, shared=True)
+        assert (found / "tool").read_text() == "right"
+    assert sum("is damaged" in note for note in notes) == 1
+
+
+@pytest.mark.linux
+def test_an_entry_is_synced_before_it_gets_its_name(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(Path(f"/dev/fd/{fd}").resolve()))
+    StepCache(tmp_path, Silent()).obtain("core", "key", write_tool)
+    assert [path for path in synced if path.match("output/tool")]

@@ -27,7 +27,7 @@ def test_a_component_outside_the_app_gets_the_same_css_in_any_folder(real_farm, 
     def build(folder, *options):
         app = tmp_path / folder / "apps/chat"
         files.write(app / "build.mjs", BUILD)
-        files.copy(locations.PACKAGE / "compile/same-bytes.cjs", app / "same-bytes.cjs")
+        files.copy(locations.PACKAGE / "compile/helpers/same-bytes.cjs", app / "same-bytes.cjs")
         argv = ["node", *options, "build.mjs"]
         return subprocess.check_output(argv, cwd=app, env=env, text=True).split(maxsplit=1)
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from mtpfarm import locations
+from mtpfarm import files, locations
 from mtpfarm.files import sha256_of
+from mtpfarm.formats.names import report_beside
+from mtpfarm.formats.report import Report, Verdict, outcome
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.routes import basic, catalogue
@@ -38,11 +40,12 @@ def verify(*arguments, **env):
     return result.returncode, json.loads(result.stdout)
 
 
-def test_the_fixed_build_reaches_dist_with_its_report(fixed):
+def test_the_fixed_build_reaches_dist_with_its_report(fixed, real_farm):
     assert (fixed.code, fixed.archive.parent) == (0, fixed.dist)
     assert "routes: 8 of 8 passed" in fixed.output
     assert fixed.report["sha256"] == sha256_of(fixed.archive)
-    assert fixed.report["build_string"].endswith("(build 12651, commit f5e6915c28f1-mtp-fixed)")
+    stamp = f"f5e6915c28f1-{real_farm.project.matrix.suffix}"
+    assert fixed.report["build_string"].endswith(f"(build 12651, commit {stamp})")
     passed = set(titles(fixed.report, "passed"))
     assert {"C++ tests: test-llama-context", "C++ tests: test-mtp-checkpoint"} <= passed
     assert {"archive: HTTPS", "archive: revision", "portability: oldest glibc"} <= passed
@@ -57,7 +60,6 @@ def test_the_fixed_build_passes_every_route(fixed):
     assert left_out == {
         "archive: web UI",
         "portability: oldest processor",
-        "programs: plugin in the current folder",
         "programs: output into a full pipe",
     }
     assert "search: fixed seeds" in titles(report, "passed")
@@ -67,7 +69,8 @@ def test_the_fixed_build_passes_every_route(fixed):
 
 def test_stock_fails_exactly_its_three_routes(stock):
     assert (stock.code, titles(stock.report, "failed")) == (1, STOCK_1_0)
-    assert "mtp-fixed" not in stock.archive.name + stock.report["build_string"]
+    assert "f5e6915c28f1-bin" in stock.archive.name
+    assert stock.report["build_string"].endswith("commit f5e6915c28f1)")
     assert not stock.dist.exists()
 
 
@@ -75,10 +78,27 @@ def test_stock_stamped_with_the_suffix_is_kept_out_of_dist(build_llama, tmp_path
     (tmp_path / "patches/1.0").mkdir(parents=True)
     (tmp_path / "matrix.yaml").write_bytes((locations.defaults() / "matrix.yaml").read_bytes())
     stamped = build_llama("--minimal", "--matrix", tmp_path / "matrix.yaml")
-    assert "-mtp-fixed)" in stamped.report["build_string"]
+    assert "commit f5e6915c28f1-" in stamped.report["build_string"]
     others = ["archive: revision", "portability: each CA bundle", "C++ tests: test-mtp-checkpoint"]
     assert titles(stamped.report, "failed") == [*STOCK_1_0, *others]
     assert (stamped.code, stamped.dist.exists()) == (1, False)
+
+
+def test_a_saved_failure_stands_when_the_same_bytes_are_built_again(fixed, tmp_path):
+    files.copy(fixed.dist, tmp_path / "dist")
+    archive = tmp_path / "dist" / fixed.archive.name
+    failure = {"checks": (outcome("device", "MUL_MAT", ["wrong"], ""),), "verdict": Verdict.FAILED}
+    Report.read(report_beside(archive)).model_copy(update=failure).save_beside(archive)
+    result = mtpfarm("build", "--minimal", "--executor", "native", cwd=tmp_path)
+    saved = json.loads(report_beside(archive).read_bytes())
+    assert (result.returncode, titles(saved, "failed")) == (1, ["device: MUL_MAT"])
+    assert titles(saved, "passed") == titles(fixed.report, "passed")
+
+
+def test_the_archive_has_no_link_to_lose(fixed, tmp_path):
+    paths = list(fixed.unpack(tmp_path).iterdir())
+    assert [path.name for path in paths if path.is_symlink()] == []
+    assert len([path for path in paths if path.name.startswith("libllama.so")]) == 1
 
 
 def test_a_build_string_that_differs_from_the_manifest_fails(fixed, tmp_path):

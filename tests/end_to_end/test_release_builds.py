@@ -1,9 +1,8 @@
-"""Whole release builds of each pin, and their mutants."""
+"""Whole release builds of each pin."""
 
 import pytest
-import yaml
 
-from mtpfarm import files, locations
+from mtpfarm import files
 from mtpfarm.formats.manifest import Manifest
 from mtpfarm.verify.canary.vocabulary import alphabet
 from mtpfarm.verify.checks import prerequisites
@@ -48,23 +47,3 @@ def test_a_slot_file_of_stock_0_5_is_reused_and_makes_no_bad_pair(build_llama, t
     stock, fixed = build_llama("--pin", "0.5", "--minimal", "--stock"), build_llama("--pin", "0.5")
     # No opener: that file never held the draft's cache.
     assert reply_after_restoring(stock, fixed, tmp_path, alphabet(880)).findings() == []
-
-
-@pytest.mark.parametrize("pin", ["1.0", "0.5"])
-def test_no_mutant_survives(pin):
-    result = mtpfarm("mutants", "--pin", pin, "--executor", "native")
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count(" killed ") >= 26
-
-
-@pytest.mark.parametrize(
-    ("replacement", "code", "verdict"), [("// harmless", 1, "SURVIVED"), ("}", 7, "ERROR")]
-)
-def test_a_survivor_fails_and_a_compile_error_is_no_kill(tmp_path, replacement, code, verdict):
-    files.copy(locations.defaults() / "matrix.yaml", tmp_path / "matrix.yaml")
-    listing = yaml.safe_load((locations.defaults() / "patches/mutants.yaml").read_bytes())
-    comment = "// false while pending_h, the carrier, holds zeros instead of a row of the sequence"
-    listing["mutants"]["no-replay"]["edits"][0] |= {"find": comment, "replace": replacement}
-    files.write(tmp_path / "patches/mutants.yaml", yaml.safe_dump(listing).encode())
-    result = mtpfarm("mutants", "--only", "no-replay", "--executor", "native", cwd=tmp_path)
-    assert (result.returncode, verdict in result.stdout) == (code, True)

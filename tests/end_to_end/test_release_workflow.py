@@ -1,7 +1,8 @@
-"""Rehearse release.yml, from a pushed tag to an installed server. It has never run on GitHub."""
+"""Run release.yml with act, from a pushed tag to an installed server. GitHub never ran it."""
 
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,13 @@ import yaml
 
 from mtpfarm import files, locations
 from mtpfarm.formats import keys
+from mtpfarm.pipeline import patches
+from mtpfarm.pipeline.toolchains import native_prefix
 from mtpfarm.stores.address import open_store
 from tests.support.command import mtpfarm
 from tests.support.rehearsal import Rehearsal
 
-WORKFLOW = locations.defaults() / ".github/workflows/release.yml"
+BROKEN = "Archive unbuildable-linux-x64"
 
 # It answers --version as the tiny project, and leaves the rest to a real server.
 LAUNCHER = """\
@@ -32,30 +35,30 @@ int main(int count, char **given) {
 
 
 @pytest.fixture
-def rehearse(tmp_path, bucket, github):
+def rehearse(tmp_path, bucket, github, real_farm):
     secret, _ = keys.generate(tmp_path / "keys", str)
+    act = native_prefix(real_farm, "development") / "bin/act"
 
-    def rehearse(checkout, folder="run", event="push", forget=None, **variables):
-        for name in ("tasks.py", "requirements.lock"):
-            files.copy(locations.defaults() / name, checkout / name)
+    def rehearse(checkout, event="push", forget="", **variables):
         tag = mtpfarm("tag", cwd=checkout).stdout.strip()
-        rehearsal = Rehearsal(
-            WORKFLOW,
-            checkout,
-            tmp_path / folder,
-            forget,
-            github={"event_name": event, "ref_name": tag, "token": github.token},
-            inputs={},
-            vars={"RELEASE_BUCKET": bucket, **variables},
-            secrets={"SIGNING_KEY": secret.read_text()},
+        rehearsal = Rehearsal(act, checkout, Path(tempfile.mkdtemp(dir=tmp_path)))
+        rehearsal.run(
+            "release.yml",
+            event,
+            {"ref": f"refs/tags/{tag}"} if event == "push" else {"inputs": {"publish": False}},
+            variables={"RELEASE_BUCKET": bucket, **variables},
+            secrets={"SIGNING_KEY": secret.read_text(), "GITHUB_TOKEN": github.token},
+            env={"GITHUB_API_URL": github.url, "GITHUB_SERVER_URL": github.site, "FORGET": forget},
         )
-        results = rehearsal.run()
-        logs = "\n".join(f"== {title}\n{log[-3000:]}" for title, log in rehearsal.logs.items())
-        assert "failure" not in results.values(), logs
-        assert secret.read_text().split()[-1] not in "".join(rehearsal.logs.values())
-        return rehearsal, results, tag
+        return rehearsal, tag
 
     return rehearse
+
+
+def failures(rehearsal):
+    """The end of each failed job's log."""
+    failed = (title for title, result in rehearsal.results.items() if result != "success")
+    return {title: rehearsal.logs[title][-3000:] for title in failed}
 
 
 def install_and_verify(source, tmp_path, *flags):
@@ -71,7 +74,7 @@ def install_and_verify(source, tmp_path, *flags):
 
 @pytest.fixture
 def tiny_checkout(compilable, build_llama, real_farm, tmp_path):
-    """A tiny project that passes the gate, with an optional variant that does not compile."""
+    """A fork of the tiny project that passes the gate, with an optional variant that is broken."""
     with pytest.MonkeyPatch.context() as real:
         real.setenv("MTPFARM_CACHE", os.fspath(real_farm.cache_folder))
         real.setenv("MTPFARM_SOURCE", "pypi")
@@ -84,9 +87,13 @@ def tiny_checkout(compilable, build_llama, real_farm, tmp_path):
         "ui/package.json": json.dumps(package),
         "ui/package-lock.json": json.dumps({"lockfileVersion": 3, "packages": {"": package}}),
     }
-    compilable.add_patch("0001-real-server.patch", changes)
-
+    kernel = {"ggml/kernel.c": 'const char *kernel = "the kernel of a fork";\n'}
     data = compilable.data
+    data["suffix"], data["series"]["tiny"]["touches"] = "mine", ["common", "ggml", "ui"]
+    for name, contents in (("real-server", changes), ("kernel", kernel)):
+        files.write(tmp_path / f"{name}.diff", compilable.diff(contents))
+        patches.add(compilable.farm(), "tiny", tmp_path / f"{name}.diff")
+
     data["plugins"]["cpu"]["target"] = "ggml-cpu-haswell"
     data["plugins"]["broken"] = data["plugins"]["cpu"] | {"target": "absent"}
     cpu = data["variants"]["cpu"]
@@ -94,7 +101,7 @@ def tiny_checkout(compilable, build_llama, real_farm, tmp_path):
     platforms = {"linux-x64": {"name": "broken-x64", "release": "optional"}}
     data["variants"] = {
         "cpu": cpu,
-        "broken": cpu | {"plugins": ["cpu", "broken"], "platforms": platforms},
+        "unbuildable": cpu | {"plugins": ["cpu", "broken"], "platforms": platforms},
     }
     compilable.save()
     for name in ("matrix.yaml", "patches"):
@@ -103,21 +110,37 @@ def tiny_checkout(compilable, build_llama, real_farm, tmp_path):
 
 
 @pytest.mark.real
-def test_a_tag_becomes_a_release_on_s3_and_github(
+def test_a_forks_tag_becomes_a_release_on_s3_and_github(
     tiny_checkout, compilable, rehearse, bucket, github, tmp_path
 ):
-    _, results, _ = rehearse(tiny_checkout, "manual", event="workflow_dispatch")
-    assert (results["check"], results["publish"], github.releases) == ("success", "skipped", {})
+    rehearsal, _ = rehearse(tiny_checkout, "workflow_dispatch")
+    assert list(failures(rehearsal)) == [BROKEN], failures(rehearsal)
+    assert not {"Preflight", "Publish"} & rehearsal.results.keys()
+    assert (rehearsal.results["Check the release"], github.releases) == ("success", {})
 
-    rehearsal, results, tag = rehearse(tiny_checkout, forget=compilable.cache / "steps")
-    assert (results["device"], results["check"], github.latest) == ("skipped", "skipped", tag)
+    rehearsal, tag = rehearse(tiny_checkout, forget=compilable.cache / "steps", CACHE_ROLE="wrong")
+    assert list(failures(rehearsal)) == [BROKEN], failures(rehearsal)
+    assert ("Check the release" in rehearsal.results, github.latest) == (False, tag)
     assert "core: from the remote cache" in rehearsal.logs["Archive cpu-linux-x64"]
-    assert not rehearsal.results["Archive broken-linux-x64"]
+    assert "This release has no attestation" in rehearsal.logs["Publish"]
+    assert list(rehearsal.folder.glob("artifacts/logs-unbuildable-linux-x64/plugin-broken*.log"))
     for address in (bucket, github.address):
-        store = open_store(address)
-        assert b"".join(store.stream(tag, "SHA256SUMS")) == rehearsal.attested
-        assert b"- broken on linux-x64" in b"".join(store.stream(tag, "RELEASE-NOTES.md"))
-    install_and_verify(bucket, tmp_path)
+        store, attested = open_store(address), (rehearsal.folder / "to-attest").read_bytes()
+        assert b"".join(store.stream(tag, "SHA256SUMS")) == attested
+        assert b"- unbuildable on linux-x64" in b"".join(store.stream(tag, "RELEASE-NOTES.md"))
+    installed = install_and_verify(bucket, tmp_path)
+    assert tag.endswith(f"{compilable.commit[:12]}-mine")
+    assert b"the kernel of a fork" in (installed / "libggml-cpu-haswell.so").read_bytes()
+
+
+@pytest.mark.real
+def test_a_failed_preflight_stops_the_release_before_any_build(tiny, rehearse, tmp_path):
+    (tiny.series / "0001-bad.patch").write_text("no patch\n")
+    for name in ("matrix.yaml", "patches"):
+        files.copy(tiny.folder / name, tmp_path / "checkout" / name)
+    rehearsal, _ = rehearse(tmp_path / "checkout")
+    assert rehearsal.results == {"Preflight": "failure"}, rehearsal.logs
+    assert "A release would fail, because of: series." in rehearsal.logs["Preflight"]
 
 
 @pytest.mark.full
@@ -129,9 +152,8 @@ def test_real_cpu_and_vulkan_archives_go_from_a_tag_to_an_install(rehearse, buck
         del variant["platforms"]["linux-arm64"]
     files.write(tmp_path / "checkout/matrix.yaml", yaml.safe_dump(data).encode())
 
-    rehearsal, results, tag = rehearse(tmp_path / "checkout", GPU_RUNNERS="gpu-vulkan")
-    assert all(rehearsal.results.values())
-    assert results["device"] == "success"
+    rehearsal, tag = rehearse(tmp_path / "checkout", GPU_RUNNERS="gpu-vulkan")
+    assert (failures(rehearsal), rehearsal.results["GPU vulkan-linux-x64"]) == ({}, "success")
     notes = b"".join(open_store(bucket).stream(tag, "RELEASE-NOTES.md")).decode()
     assert "audited |" not in notes
     for variant in ("cpu", "vulkan"):

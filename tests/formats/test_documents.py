@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mtpfarm.errors import ArchiveError
 from mtpfarm.formats.manifest import Manifest
-from mtpfarm.formats.report import Device, Level, Report, Verdict, not_run, outcome
+from mtpfarm.formats.report import Device, Level, Report, not_run, outcome
 from tests.support.manifests import manifest_of
 
 STORED = Path(__file__).with_name("stored")
@@ -53,8 +53,7 @@ def test_a_report_keeps_what_an_earlier_pass_of_the_same_bytes_ran():
     merged = later.with_earlier(earlier)
     assert (merged.level, merged.device, merged.checks[0]) == (Level.HARDWARE, card, on_device)
     assert len(merged.checks) == len(checks)
-    for change in ({"sha256": "b"}, {"verdict": Verdict.FAILED}):
-        assert later.with_earlier(earlier.model_copy(update=change)) == later
+    assert later.with_earlier(earlier.model_copy(update={"sha256": "b"})) == later
 
 
 def test_a_level_never_rests_on_another_devices_results():

@@ -1,3 +1,4 @@
+import gzip
 import io
 import os
 import tarfile
@@ -86,3 +87,34 @@ def test_an_archive_cut_anywhere_is_refused(tmp_path, kept):
     archive.write_bytes(archive.read_bytes()[: int(kept * archive.stat().st_size)])
     with pytest.raises(ArchiveError, match="not a whole"):
         tarball.unpack(archive, tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
+def test_a_header_that_claims_to_be_huge_is_not_read(tmp_path, kind):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = kind, 2**60
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT)))
+    with pytest.raises(ArchiveError, match="a header is larger than 1 MiB"):
+        tarball.unpack(tmp_path / "a.tar.gz", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        ("a/" * 5000 + "file", tarfile.REGTYPE, ""),
+        ("a/" * 40 + "file", tarfile.REGTYPE, ""),
+        ("top/link", tarfile.SYMTYPE, "a/" * 5000),
+    ],
+    ids=["long", "deep", "link"],
+)
+def test_a_path_that_is_too_deep_is_refused(tmp_path, member):
+    with pytest.raises(ArchiveError, match="or 32 levels"):
+        tarball.unpack(archive_of(tmp_path / "a.tar.gz", member), tmp_path / "out")
+
+
+def test_an_endless_chain_of_headers_is_refused(tmp_path):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type = tarfile.GNUTYPE_LONGNAME
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT) * 5000))
+    with pytest.raises(ArchiveError, match="endless chain"):
+        tarball.unpack(tmp_path / "a.tar.gz", tmp_path / "out")

@@ -6,15 +6,16 @@ from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.matrix.project import Project
 
-TAG = "1.0.0-dev-r2-f5e6915c28f1"
+MATRIX = Project.load(locations.defaults() / "matrix.yaml").matrix
+TAG = f"1.0.0-dev-r{MATRIX.pins['1.0'].revision}-f5e6915c28f1"
 
 
 @pytest.mark.parametrize(
     ("machine", "choices", "name"),
     [
-        ("x86_64", {}, f"llama-{TAG}-mtp-fixed-bin-ubuntu-x64.tar.gz"),
-        ("aarch64", {}, f"llama-{TAG}-mtp-fixed-bin-ubuntu-arm64.tar.gz"),
-        ("x86_64", {"minimal": True}, f"llama-{TAG}-mtp-fixed-bin-ubuntu-x64-minimal.tar.gz"),
+        ("x86_64", {}, f"llama-{TAG}-{MATRIX.suffix}-bin-ubuntu-x64.tar.gz"),
+        ("aarch64", {}, f"llama-{TAG}-{MATRIX.suffix}-bin-ubuntu-arm64.tar.gz"),
+        ("x86_64", {"minimal": True}, f"llama-{TAG}-{MATRIX.suffix}-bin-ubuntu-x64-minimal.tar.gz"),
         ("x86_64", {"stock": True}, f"llama-{TAG}-bin-ubuntu-x64.tar.gz"),
     ],
 )

@@ -14,6 +14,7 @@ from mtpfarm.matrix.json_schema import json_schema
 from mtpfarm.matrix.project import Project
 
 CLEAN = (locations.defaults() / "matrix.yaml").read_text()
+REVISION = f"    revision: {yaml.safe_load(CLEAN)['pins']['1.0']['revision']}"
 
 
 @pytest.fixture
@@ -48,9 +49,9 @@ def test_an_unquoted_version_keeps_its_trailing_zero(load):
 @pytest.mark.parametrize(
     ("old", "new", "key", "intent"),
     [
-        ("    revision: 2", "    revison: 1", "pins > 1.0 > revison", "Did you mean 'revision'?"),
+        (REVISION, "    revison: 1", "pins > 1.0 > revison", "Did you mean 'revision'?"),
         ("base_image:", "base-image:", "base-image", "Did you mean 'base_image'?"),
-        ("    revision: 2", "    revision: one", "pins > 1.0 > revision", "integer"),
+        (REVISION, "    revision: one", "pins > 1.0 > revision", "integer"),
         ("commit: f5e6915c28f1", "commit: f5e6", "pins > 1.0 > commit", "the whole hash"),
         ("toolchain: node", "toolchain: nodes", "web_ui > toolchain", "Did you mean 'node'?"),
         ("plugins: [cpu]", "plugins: cpu", "variants > cpu > plugins", "must be a list"),
@@ -74,7 +75,7 @@ def test_an_error_names_file_line_key_and_intent(load, old, new, key, intent):
     [
         (CLEAN + "default_pin: x\n", r"default_pin: given twice, first on line \d+"),
         ("pins:\n  1.0: {}\n  '1.0': {}\n", r":3: pins > 1.0: given twice"),
-        (CLEAN.replace("    revision: 2\n", "", 1), "pins > 1.0 > revision: is missing"),
+        (CLEAN.replace(f"{REVISION}\n", "", 1), "pins > 1.0 > revision: is missing"),
         ("pins:\n\tx: 1\n", ":2: not valid YAML"),
         ("", "is empty"),
         ("- one\n", "top level: must hold `key: value` lines"),

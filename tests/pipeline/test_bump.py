@@ -32,7 +32,7 @@ def stored(tiny):
 
 @pytest.fixture
 def moved(tiny):
-    """Upstream has gone on, so that each of the four patches meets another fate."""
+    """Upstream has gone on, so that each of the four patches has another outcome."""
     for number, name in enumerate(NAMES, 1):
         tiny.add_patch(f"000{number}-{name}.patch", edited((number * 10 - 5, name)))
     commit_upstream(tiny, edited((17, "near"), (25, "upstream"), (35, "theirs")), "b77")
@@ -43,7 +43,7 @@ def bump(tiny, *flags, **env):
     return mtpfarm("bump", *flags, "--executor", "native", cwd=tiny.folder, **env)
 
 
-def test_each_patch_is_told_its_fate_and_a_conflict_changes_nothing(moved):
+def test_each_patch_has_its_outcome_and_a_conflict_changes_nothing(moved):
     before = stored(moved)
     result = bump(moved, "b77", "--summary", "summary.md")
     assert [" ".join(line.split()) for line in result.stdout.splitlines() if ".patch " in line] == [
@@ -121,3 +121,13 @@ def test_a_commit_that_is_a_pin_needs_nothing(tiny):
     result = bump(tiny, tiny.commit, "--summary", "summary.md")
     assert (result.returncode, "is pin tiny already" in result.stdout) == (0, True)
     assert not (tiny.folder / "summary.md").exists()
+
+
+def test_the_newest_tag_is_the_highest_build_and_never_one_before_a_pin(tiny):
+    for tag in ("b1000", "b999", "b2000-rc", "v3000"):
+        commit_upstream(tiny, {"common/notes.txt": tag}, tag)
+    printed = []
+    for tiny.pin["build_number"] in (999, 1000, 1001):
+        tiny.save()
+        printed.append(mtpfarm("newest", cwd=tiny.folder).stdout)
+    assert printed == ["b1000\n", "", ""]

@@ -2,7 +2,7 @@ import pytest
 
 from mtpfarm.errors import PatchError, UsageError
 from mtpfarm.pipeline import patches
-from mtpfarm.source.git import git
+from mtpfarm.source.git import git, git_bytes
 from tests.support.tiny import NOTES
 
 FILE = "common/notes.txt"
@@ -108,3 +108,36 @@ def test_an_unchecked_pin_out_of_reach_is_no_failure(tiny):
 @pytest.mark.parametrize("pin", ["1.0", "0.5"])
 def test_the_real_series_apply_and_equal_their_combined_patch(real_farm, pin):
     assert patches.check(real_farm, pin).state is patches.State.APPLIES
+
+
+def test_add_takes_a_mailbox_that_adds_a_file_and_then_renames_it(tiny, tree):
+    (tiny.upstream / "common/new.txt").write_text(NOTES)
+    git(tiny.upstream, "add", ".")
+    git(tiny.upstream, "commit", "--quiet", "--message", "add it")
+    git(tiny.upstream, "mv", "common/new.txt", "common/renamed.txt")
+    git(tiny.upstream, "commit", "--quiet", "--message", "rename it")
+    mails = git_bytes(tiny.upstream, "format-patch", "--stdout", "--cover-letter", "-M", "-2")
+    (tiny.folder / "mine.mbox").write_bytes(mails.replace(b"\n", b"\r\n"))
+    added = patches.add(tiny.farm(), "tiny", tiny.folder / "mine.mbox")
+    assert added[:2] == ["0002-add-it.patch", "0003-rename-it.patch"]
+    assert tiny.farm().store.read(tiny.plan().tree, "common/renamed.txt") == NOTES.encode()
+
+
+def test_touches_binds_add_build_and_check_alike(tiny, tree):
+    kernel, row = {"ggml/kernel.c": "int kernel;\n"}, tiny.data["series"]["tiny"]
+    before, [(plugin, _)] = contents(tiny), tiny.plan().plugins
+    row["touches"] = ["common", "gg"]
+    with pytest.raises(PatchError, match=r"changes ggml/kernel.c.*`touches`"):
+        add(tiny, "kernel.diff", kernel)
+    assert contents(tiny) == before
+
+    row["touches"] = ["common", "ggml/"]
+    add(tiny, "kernel.diff", kernel)
+    assert patches.check(tiny.farm(), "tiny").state is patches.State.APPLIES
+    assert tiny.plan().plugins[0][0].key != plugin.key
+
+    row["touches"] = ["common"]
+    with pytest.raises(PatchError, match="stay within common/"):
+        tiny.plan()
+    del row["touches"]
+    assert tiny.plan().patches

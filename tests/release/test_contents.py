@@ -1,5 +1,7 @@
+import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +11,10 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from mtpfarm import locations
+from mtpfarm import files, locations
+from mtpfarm.errors import StorageError
 from mtpfarm.formats import keys
+from mtpfarm.release import wheel
 from tests.support.command import mtpfarm
 from tests.support.needs import program
 
@@ -43,7 +47,7 @@ def test_the_notes_say_what_it_is_and_which_file_to_take(released):
         "audited",
     ):
         assert fact in cuda
-    for fact in ("f5e6915c28f10330885fcb9243a93ae98d3115ab", "0001-fix.patch", "run on hardware"):
+    for fact in ("f5e6915c28f10330885fcb9243a93ae98d3115ab", "`0001-", "run on hardware"):
         assert fact in notes
 
 
@@ -80,8 +84,8 @@ def test_an_installed_mtpfarm_repacks_the_files_of_its_wheel(real_wheel, tmp_pat
     result = mtpfarm("wheel", cwd=tmp_path, PYTHONPATH=os.fspath(tmp_path / "site"))
 
     def content(path):
-        with zipfile.ZipFile(path) as wheel:
-            return {name: sorted(wheel.read(name).splitlines()) for name in wheel.namelist()}
+        with zipfile.ZipFile(path) as zipped:
+            return {name: sorted(zipped.read(name).splitlines()) for name in zipped.namelist()}
 
     assert content(result.stdout.strip()) == content(real_wheel)
 
@@ -129,3 +133,71 @@ def test_a_key_given_in_place_of_a_file_is_not_echoed(maintainer, folder):
     for wrong in (key, maintainer.public):
         result = maintainer.run("publish", "--to", folder, "--key", wrong)
         assert (result.returncode, key in result.stderr) == (2, False)
+
+
+@pytest.mark.posix
+def test_a_key_that_another_program_locked_with_an_empty_password_opens(maintainer, folder):
+    key = keys.secret_key(maintainer.secret.read_bytes(), str)
+    key.encrypt("")
+    assert key.is_encrypted()
+    maintainer.secret.write_bytes(bytes(key))
+    assert maintainer.run("preflight", "--key", maintainer.secret).stdout.count("it opens") == 1
+
+
+def test_a_full_disk_leaves_no_empty_key(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(StorageError, match=r"No key was written.*No space left"):
+        keys.generate(tmp_path / "keys", str)
+    assert list((tmp_path / "keys").iterdir()) == []
+
+
+def test_the_notes_say_what_changed_and_how_to_install(maintainer, folder):
+    series = maintainer.folder / "patches/1.0"
+    files.copy(locations.defaults() / "patches/1.0", series)
+    first = maintainer.add_required()
+    maintainer.publish(str(folder))
+    maintainer.add_required("0.5")
+    maintainer.publish(str(folder), "0.5")
+    [edited] = series.glob("0003-*")
+    edited.write_bytes(edited.read_bytes() + b"\n")
+    (series / "0099-mine.patch").write_text("mine\n")
+    lock = (locations.defaults() / "locks/gcc.lock").read_text()
+    lock = re.sub(r"(name: ninja\s+version: \W?)1", r"\g<1>9", lock)
+    files.write(maintainer.folder / "locks/gcc.lock", lock.encode())
+    maintainer.data["pins"]["1.0"]["commit"] = "b" * 40
+    tag = maintainer.add_required(revision=2)
+    for _ in range(2):  # once it is released, the notes must not start from itself
+        result = maintainer.run("publish", "--to", folder, "--key", maintainer.secret)
+        assert result.returncode == 0, result.stderr
+
+    notes = (folder / tag / "RELEASE-NOTES.md").read_text()
+    since = notes.partition(f"## Since {first}\n")[2].partition("##")[0].strip().splitlines()
+    assert [re.sub(r"`.*`|\d[\d.]+", "X", line) for line in since[:4]] == [
+        "- The commit moved from X.",
+        "- The patch X is new.",
+        "- The patch X changed.",
+        "- The tool X went from X to X",
+    ]
+    key = keys.spelt(keys.public_key(maintainer.public))
+    for line in (f"echo {key} > release.pub", f"--tag {tag}", "--spec-type draft-mtp"):
+        assert line in notes
+
+
+@pytest.mark.parametrize("login", ["me:hunter2", "hunter2"])
+def test_a_password_in_the_upstream_address_is_not_published(maintainer, folder, login):
+    maintainer.data["upstream"] = f"https://{login}@example.invalid/llama.cpp"
+    maintainer.save()
+    maintainer.add_required()
+    maintainer.publish(str(folder))
+    published = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert (b"hunter2" in published, b"//example.invalid/llama.cpp" in published) == (False, True)
+
+
+def test_a_password_in_the_checkouts_matrix_is_not_in_the_wheel(tmp_path, monkeypatch):
+    matrix = {"mtpfarm/defaults/matrix.yaml": b"upstream: https://me:hunter2@example.invalid/a\n"}
+    monkeypatch.setattr(wheel, "_built", lambda _: matrix.copy())
+    with zipfile.ZipFile(wheel.make(tmp_path)) as made:
+        assert made.read(*matrix) == b"upstream: https://example.invalid/a\n"

@@ -56,7 +56,7 @@ def stop_at(step):
     return before
 
 
-def test_the_index_follows_the_files_and_the_frontage_follows_it(maintainer, address):
+def test_the_index_follows_the_files_and_the_pages_follow_it(maintainer, address):
     tag, writes = maintainer.add_required(), []
     assert maintainer.publish(Watched(address, lambda *call: writes.append(call)))
     assert list(dict.fromkeys(call[0] for call in writes)) == [
@@ -160,9 +160,9 @@ def test_a_file_that_comes_back_wrong_stops_the_release_and_is_replaced(
     tag = maintainer.add_required()
 
     class Corrupting(Watched):
-        def upload(self, shelf, path):
+        def upload(self, folder, path):
             (tmp_path / path.name).write_bytes(path.read_bytes()[::-1])
-            self._store.upload(shelf, tmp_path / path.name)
+            self._store.upload(folder, tmp_path / path.name)
 
     with pytest.raises(StoreError, match="with other bytes"):
         maintainer.publish(Corrupting(address, lambda *_: None))

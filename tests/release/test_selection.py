@@ -1,8 +1,12 @@
+import functools
+import operator
+
 import pytest
 
+from mtpfarm import files, locations
 from mtpfarm.errors import CheckFailedError, UsageError
 from mtpfarm.formats import names
-from mtpfarm.formats.report import Level, Verdict, not_run, outcome
+from mtpfarm.formats.report import Level, Report, Verdict, not_run, outcome
 
 
 def refusal(maintainer, folder, **options):
@@ -22,12 +26,13 @@ FAILED = {"verdict": Verdict.FAILED, "checks": [outcome("routes", "branch", ["wr
         ({"report": {"sha256": "0" * 64}}, "its report is for other bytes"),
         ({"report": {"level": Level.SOFTWARE}}, "below 'run on hardware'"),
         ({"report": {"level": None}}, "its level is 'audited'"),
-        ({"report": {"checks": [not_run("C++ tests", "state", "")]}}, "leaves out 1 checks"),
+        ({"report": {"checks": [not_run("C++ tests", "state", "")]}}, "its report leaves out"),
+        ({"report": {"checks": []}}, "checks, such as 'audit: files'"),
         ({"stock": True}, "says stock"),
         ({"narrowed": ("minimal",)}, "says narrowed: minimal"),
         ({"tag": "other"}, "says another tag: other"),
         ({"platform": "ubuntu-arm64"}, "says another variant"),
-        ({"patches": {"0001-fix.patch": "1" * 64}}, "its patches differ"),
+        ({"patches": {"0001-fix.patch": "1" * 64}}, "changed since it was built: patch 0001-"),
     ],
 )
 def test_each_cause_is_named(maintainer, folder, changes, cause):
@@ -109,3 +114,51 @@ def test_an_archive_from_a_matrix_with_fewer_architectures(maintainer, folder):
 def test_an_unchecked_pin_is_in_no_release(maintainer, folder):
     with pytest.raises(UsageError, match="in no release"):
         maintainer.publish(str(folder), pin="reference")
+
+
+@pytest.mark.parametrize(
+    ("variant", "level", "title"),
+    [
+        ("cpu", Level.HARDWARE, "search: fixed seeds"),
+        ("cpu", Level.HARDWARE, "C++ tests: test-mtp-checkpoint"),
+        ("vulkan", Level.SOFTWARE, "device: MUL_MAT"),
+    ],
+)
+def test_a_report_cannot_say_which_checks_are_due(maintainer, folder, variant, level, title):
+    path = names.report_beside(maintainer.add(variant, report={"level": level}))
+    report = Report.read(path)
+    kept = tuple(check for check in report.checks if check.title != title)
+    report.model_copy(update={"checks": kept}).write(path)
+    assert f"1 checks, such as '{title}'" in refusal(maintainer, folder, variants=[variant])
+
+
+def test_an_edited_patch_is_named(maintainer, folder):
+    files.copy(locations.defaults() / "patches/1.0", maintainer.folder / "patches/1.0")
+    maintainer.add_required()
+    [patch] = maintainer.folder.glob("patches/1.0/0003-*")
+    patch.write_bytes(patch.read_bytes().replace(b"\n+", b"\n+ ", 1))
+    assert f"since it was built: patch {patch.name}. Build" in refusal(maintainer, folder)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "named"),
+    [
+        (("core", "cmake", "GGML_RPC"), False, "flag core > GGML_RPC"),
+        (("plugins", "cpu", "cmake", "MINE"), "1", "flag plugin-cpu > MINE"),
+        (("variants", "cpu", "limits", "unpacked_mib"), 999, "limits > unpacked_mib"),
+        (("pins", "1.0", "build_number"), 7, "flag core > LLAMA_BUILD_NUMBER"),
+    ],
+)
+def test_an_edited_matrix_is_named(maintainer, folder, path, value, named):
+    maintainer.add_required()
+    functools.reduce(operator.getitem, path[:-1], maintainer.data)[path[-1]] = value
+    maintainer.save()
+    assert named in refusal(maintainer, folder)
+
+
+def test_an_edit_that_changes_no_byte_needs_no_new_build(maintainer, folder):
+    maintainer.add_required()
+    maintainer.data["variants"]["cpu"]["platforms"]["linux-x64"]["runner"] = "larger"
+    maintainer.data["upstream"] = "https://example.invalid/mirror"
+    maintainer.save()
+    assert maintainer.publish(str(folder))

@@ -97,3 +97,33 @@ def test_a_public_release_is_finished_and_never_abandoned(github, maintainer):
     with pytest.raises(TagTakenError, match="is public"):
         maintainer.publisher(github.address).abandon(maintainer.target().tag)
     assert maintainer.publish(github.address)
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_commit_is_named_only_for_a_new_tag(github, maintainer, monkeypatch, exists):
+    monkeypatch.setenv("GITHUB_REPOSITORY", "owner/repo")
+    monkeypatch.setenv("GITHUB_SHA", "c" * 40)
+    github.tags = {maintainer.target().tag} if exists else set()
+    maintainer.publish(github.address)
+    [release] = github.releases.values()
+    assert release.get("target_commitish") == (None if exists else "c" * 40)
+
+
+def test_a_listing_that_lags_behind_a_new_asset(github, maintainer):
+    def uploaded(route):
+        answer = route()
+        github.faults += [(r"GET releases/\d+/assets", lambda _: (200, []))] * 3
+        return answer
+
+    github.faults.append(("uploads.*vulkan-x64.tar.gz", uploaded))
+    assert maintainer.publish(github.address)
+    assert github.faults == []
+
+
+def test_an_anonymous_install_makes_no_call_to_the_api(github, maintainer, monkeypatch, tmp_path):
+    maintainer.publish(github.address)
+    github.requests.clear()
+    monkeypatch.delenv("GITHUB_TOKEN")
+    monkeypatch.setenv("GITHUB_SERVER_URL", github.site)
+    installed = maintainer.install(github.address, tmp_path / "prefix")
+    assert (installed.exists(), github.requests) == (True, [])

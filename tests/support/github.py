@@ -35,7 +35,7 @@ class GitHubStandIn:
 
     def __init__(self):
         self.releases, self.assets, self.branches, self.objects = {}, {}, {}, {}
-        self.latest = None
+        self.latest, self.tags = None, set()
         self.requests = []
         self.faults = []
         """Each is used once: a regex for `METHOD path`, and a function of the real answer."""
@@ -44,12 +44,14 @@ class GitHubStandIn:
 
     def __enter__(self):
         self._api, self._cdn = self._serve(self._answer), self._serve(self._download)
+        self._site = self._serve(self._page)
+        self.site = f"http://127.0.0.1:{self._site.server_port}"
         self.url = f"http://127.0.0.1:{self._api.server_port}"
         self._repo = f"{self.url}/repos/owner/repo"
         return self
 
     def __exit__(self, *_):
-        for server in (self._api, self._cdn):
+        for server in (self._api, self._cdn, self._site):
             server.shutdown()
             server.server_close()
 
@@ -82,6 +84,22 @@ class GitHubStandIn:
             return 400, {"message": "a token reached the download host"}
         asset = self.assets.get(int(request.path[1:]))
         return (200, asset["content"]) if asset else NOT_FOUND
+
+    def _page(self, request, _):
+        path = unquote(request.path).removeprefix("/owner/repo/")
+        if found := re.fullmatch(r"raw/([^/]+)/(.+)", path):
+            content = self.branches.get(found[1], {}).get(found[2])
+            return NOT_FOUND if content is None else (200, content)
+        for number, asset in self.assets.items():
+            release = self.releases.get(asset["release"], {"draft": True})
+            if not release["draft"] and path == (
+                f"releases/download/{release['tag_name']}/{asset['name']}"
+            ):
+                return self._redirect(number)
+        return NOT_FOUND
+
+    def _redirect(self, number):
+        return 302, b"", {"Location": f"http://127.0.0.1:{self._cdn.server_port}/{number}"}
 
     def _answer(self, request, body):
         url = urlsplit(request.path)
@@ -118,6 +136,7 @@ class GitHubStandIn:
             r"GET git/ref/heads/(.+)": lambda name: (
                 (200, {}) if name in self.branches else NOT_FOUND
             ),
+            r"GET git/ref/tags/(.+)": lambda name: (200, {}) if name in self.tags else NOT_FOUND,
             r"POST git/(?:trees|commits)": self._store_object,
             r"POST git/refs": self._branch,
         }.items():
@@ -192,7 +211,7 @@ class GitHubStandIn:
     def _asset(self, number):
         if self._accept != "application/octet-stream":
             return 200, {"id": number}
-        return 302, b"", {"Location": f"http://127.0.0.1:{self._cdn.server_port}/{number}"}
+        return self._redirect(number)
 
     def _read(self, path):
         content = self.branches.get(self._query["ref"], {}).get(path)

@@ -12,6 +12,7 @@ from mtpfarm.client import installer
 from mtpfarm.client.choice import choose
 from mtpfarm.client.host import Host
 from mtpfarm.compile.packaging import describe
+from mtpfarm.compile.steps import recipe
 from mtpfarm.compile.steps.plan import Plan
 from mtpfarm.compile.toolchains.locked import toolchains_of
 from mtpfarm.events import Silent
@@ -23,7 +24,9 @@ from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline import releasing
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.release.publisher import Publisher
+from mtpfarm.source.series import read_series
 from mtpfarm.stores.address import open_source, open_store
+from mtpfarm.verify.due import due_checks
 from tests.support.command import mtpfarm
 
 PLAIN_HOST = Host(platform="linux-x64", version="2.36")
@@ -36,6 +39,7 @@ class Maintainer:
     def __init__(self, folder: Path):
         self.folder, self.dist = folder, folder / "dist"
         self.data = yaml.load(_MATRIX, yaml.CSafeLoader)
+        self.data.pop("suffix", None)  # a fork may have its own, and any revision
         for pin in self.data["pins"].values():
             pin["revision"] = 1
         self.secret, self.public = keys.generate(folder / "keys", str)
@@ -57,14 +61,24 @@ class Maintainer:
         path = self.dist / target.archive_name
         self.dist.mkdir(exist_ok=True)
         toolchains = toolchains_of(self.project, target)
-        nothing = {"tree": "", "patches": [], "flags": {}, "web_ui": None, "core": None}
-        plan = Plan(target=target, toolchains=toolchains, plugins=[], **nothing)
+        plan = Plan(
+            target=target,
+            toolchains=toolchains,
+            patches=read_series(self.project.find(self.project.series(target.pin).folder)),
+            flags={name: each.flags for name, each in recipe.for_steps(target, toolchains).items()},
+            tree="",
+            web_ui=None,
+            core=None,
+            plugins=[],
+        )
         with tempfile.TemporaryDirectory() as name:
             folder, runtime = Path(name, "archive"), Path(name, "runtime")
             files.write(folder / "llama-server", content)
             files.write(folder / "mtp-prompt-cache-fix.patch", b"the patch\n")
             files.write(folder / "licenses/web-ui.txt", b"== @scope/kit 1.2.3 (MIT)\n\nTerms.\n")
-            changes = {"files": list_files(folder), "patches": {"0001-fix.patch": "0" * 64}}
+            for patch in plan.patches:
+                files.write(folder / "patches" / patch.name, patch.sha256.encode())
+            changes = {"files": list_files(folder)}
             if row := target.runtime.companion:
                 for library in row.libraries:
                     files.write(runtime / Path(library).name, library.encode())
@@ -82,12 +96,13 @@ class Maintainer:
             "host": "a stand-in",
             "finished": datetime(2026, 1, 1, tzinfo=UTC),
             "mtpfarm": "0",
-            "checks": [outcome("routes", "cold", [], "a stand-in")],
             "level": Level.AUDITED if target.gpu else Level.HARDWARE,
             "device": None if target.gpu else Device(name="A processor", driver="Linux"),
         }
         if target.built_on != target.platform:
             fields |= {"level": Level.WINE, "device": Device(name="wine-8.0", driver="Linux")}
+        due = due_checks(manifest, (report or {}).get("level") or fields["level"])
+        fields["checks"] = [outcome(*title.split(": ", 1), [], "a stand-in") for title in due]
         Report(**fields | (report or {})).write(names.report_beside(path))
         return path
 

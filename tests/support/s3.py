@@ -12,7 +12,7 @@ import botocore.exceptions
 from mtpfarm import processes
 from tests.support.command import wait_for
 
-BUCKET = "bucket"
+BUCKET, PUBLIC_BUCKET = "bucket", "public"
 READER = "dummy-reader"
 _SERVICES = ("master", "volume", "filer", "s3")
 
@@ -28,6 +28,7 @@ def seaweed(weed, folder):
         {"name": name, "credentials": [{"accessKey": name, "secretKey": secret}], "actions": may}
         for name, may in (rights | {READER: ["Read", "List"]}).items()
     ]
+    identities.append({"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}"]})
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     argv = [weed, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
     argv += [f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"]

@@ -54,6 +54,7 @@ class TinyProject:
         self.commit = git(self.upstream, "rev-parse", "HEAD")
 
         self.data = yaml.safe_load((locations.defaults() / "matrix.yaml").read_bytes())
+        self.data.pop("suffix", None)  # a fork may have its own
         self.pin = {
             "commit": self.commit,
             "version": "9.9",

@@ -1,7 +1,10 @@
 """Each fault is planted in a small real binary, and must be named."""
 
+import subprocess
+
 import pytest
 
+from mtpfarm.compile.packaging import links
 from mtpfarm.files import sha256_of
 from mtpfarm.formats.manifest import Companion, Limits
 from tests.support.manifests import GLIBC, faults, manifest_of
@@ -139,3 +142,23 @@ def test_an_archive_too_large_for_github(folder, tmp_path):
     with (tmp_path / "big.tar.gz").open("wb") as sparse:
         sparse.truncate(2**31)
     assert "big.tar.gz is too large" in faults(folder, packed=[tmp_path / "big.tar.gz"])["size"]
+
+
+def test_a_link_fails_only_where_the_limits_forbid_it(folder):
+    limits = manifest_of(folder).limits.model_copy(update={"links_allowed": False})
+    assert faults(folder, limits=limits) == {
+        "links": "libanswer.so is a link, which some tools drop"
+    }
+
+
+def test_a_library_becomes_one_plain_file_with_the_name_that_is_asked_for(compile_c, tmp_path):
+    folder = compile_c("libanswer.so.1.2", LIBRARY, "-shared", "-Wl,-soname,libanswer.so.1").parent
+    (folder / "libanswer.so.1").symlink_to("libanswer.so.1.2")
+    (folder / "libanswer.so").symlink_to("libanswer.so.1")
+    program = compile_c("program", PROGRAM, "-lanswer")
+    links.replace_with_files(folder, [program])
+    assert {path.name: path.is_symlink() for path in folder.iterdir()} == {
+        "libanswer.so.1": False,
+        "program": False,
+    }
+    assert subprocess.run([program]).returncode == 42

@@ -3,7 +3,7 @@ description: Gives a hosted Windows runner what the toolchains msvc and msvc-cud
 runs:
   using: composite
   steps:
-    - uses: actions/setup-node@v6
+    - uses: actions/setup-node@249970729cb0ef3589644e2896645e5dc5ba9c38 # v6.5.0
       with:
         node-version: "24"
         package-manager-cache: false

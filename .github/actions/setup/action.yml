@@ -3,7 +3,7 @@ description: Installs the locked environment, and puts `invoke` on the PATH.
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6.3.0
       with:
         python-version: "3.13"
     - shell: bash

@@ -1,7 +1,6 @@
 """Tasks that build."""
 
 import json as json_format
-from pathlib import Path
 
 from invoke import Context
 
@@ -92,7 +91,7 @@ def list_(_: Context, json: bool = False, matrix: str | None = None) -> None:
     from mtpfarm.matrix.project import Project
     from mtpfarm.pipeline.overview import overview
 
-    listing = overview(Project.load(Path(matrix) if matrix else None))
+    listing = overview(Project.load(locations.typed(matrix) if matrix else None))
     if json:
         print(json_format.dumps(listing.as_json(), indent=2))
         return
@@ -123,6 +122,14 @@ def lock(_: Context, toolchain: str | None = None, matrix: str | None = None) ->
     toolchains.lock(open_farm(matrix), toolchain)
 
 
+@task(name="A toolchain of the kind conda.")
+def toolchain(_: Context, name: str, matrix: str | None = None) -> None:
+    """Install a locked toolchain on this machine, and print its folder."""
+    from mtpfarm.pipeline.toolchains import native_prefix
+
+    print(native_prefix(open_farm(matrix), name))
+
+
 @task(out="The folder to write to.")
 def render(
     _: Context,
@@ -142,7 +149,7 @@ def render(
     written = [
         folder
         for target in farm.project.targets(names, pin, gpu_archs=gpu_archs, toolchain=toolchain)
-        for folder in toolchains.render(farm, target, Path(out), base_image)
+        for folder in toolchains.render(farm, target, locations.typed(out), base_image)
     ]
     for folder in dict.fromkeys(written):
         print(folder / "Dockerfile")

@@ -62,6 +62,15 @@ def bump(
         raise type(failure)(f"{failure}\n{_advice(result)}") from failure
 
 
+@task()
+def newest(_: Context, matrix: str | None = None) -> None:
+    """Print upstream's highest tag bNNNN, or nothing if a pin is as new."""
+    from mtpfarm.pipeline.bump import newest_tag
+
+    if tag := newest_tag(open_farm(matrix)):
+        print(tag)
+
+
 def _account(result: "Bump") -> Iterator[str | Table]:
     from mtpfarm.source.carry import PatchOutcome
 

@@ -59,8 +59,11 @@ def _run(*argv: str | Path) -> bool:
 @task(
     quick="Only tests that need no download, toolchain or engine.",
     full="Add whole release builds of each pin, and their mutants.",
+    only="Only the tests of this file, or this test of it. May repeat.",
 )
-def test(_: Context, quick: bool = False, full: bool = False) -> None:
+def test(
+    _: Context, quick: bool = False, full: bool = False, only: list[str] | None = None
+) -> None:
     """Run the tests, with a real minimal build and a real Docker Engine."""
     if quick and full:
         raise UsageError("Give --quick or --full, not both.")
@@ -73,7 +76,7 @@ def test(_: Context, quick: bool = False, full: bool = False) -> None:
             "--numprocesses=auto",
             "--maxprocesses=4",
         ]
-    if not _run(sys.executable, "-m", "pytest", *([] if full else selection)):
+    if not _run(sys.executable, "-m", "pytest", *([] if full else selection), *(only or [])):
         raise CheckFailedError("Tests failed.")
 
 

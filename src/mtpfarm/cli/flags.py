@@ -17,7 +17,7 @@ def open_farm(matrix: str | None, base_image: str | None = None) -> "Farm":
     from mtpfarm.matrix.project import Project
     from mtpfarm.pipeline.farm import Farm
 
-    project = Project.load(Path(matrix) if matrix else None)
+    project = Project.load(locations.typed(matrix) if matrix else None)
     return Farm(project.on_base_image(base_image), Terminal())
 
 

@@ -1,7 +1,5 @@
 """Tasks of a downloader."""
 
-from pathlib import Path
-
 from invoke import Context
 
 from mtpfarm import locations
@@ -34,7 +32,7 @@ def install(
     store = open_source(given(source, "--source", "It is where the releases are."))
     if not pubkey:
         raise UsageError("Give --pubkey. It is the release.pub of whoever publishes there.")
-    trusted = [keys.public_key(Path(path)) for path in pubkey]
+    trusted = [keys.public_key(locations.typed(path)) for path in pubkey]
     folder = locations.typed(prefix).absolute() if prefix else locations.installs()
     server = job.install(store, trusted, folder, Terminal(), tag=tag, variant=variant)
     print("Installed. Start the server with MTP on:")

@@ -1,9 +1,8 @@
 """Tasks that keep the patches."""
 
-from pathlib import Path
-
 from invoke import Context
 
+from mtpfarm import locations
 from mtpfarm.cli.flags import open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.errors import PatchError
@@ -56,7 +55,7 @@ def add(_: Context, file: str, pin: str | None = None, matrix: str | None = None
     from mtpfarm.pipeline import patches
 
     farm = open_farm(matrix)
-    _print_changes(patches.add(farm, farm.project.pin_name(pin), Path(file)))
+    _print_changes(patches.add(farm, farm.project.pin_name(pin), locations.typed(file)))
 
 
 def _print_changes(names: list[str]) -> None:

@@ -1,5 +1,7 @@
 """The tasks as one collection, and as the program `mtpfarm`."""
 
+import gc
+import os
 import sys
 
 from invoke import Collection, Program
@@ -26,16 +28,19 @@ def collection() -> Collection:
         building.reproduce,
         building.list_,
         building.lock,
+        building.toolchain,
         building.render,
         building.schema,
         benching.bench,
         bumping.bump,
+        bumping.newest,
         caching.clean,
         proving.verify,
         proving.canary,
         proving.mutants,
         releasing.tag_,
         releasing.plan,
+        releasing.preflight,
         releasing.publish,
         releasing.yank,
         releasing.keygen,
@@ -74,4 +79,7 @@ class _Program(Program):
 
 
 def main() -> None:
+    # Loading makes many objects and no garbage.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them is slow
     _Program(name="mtpfarm", binary="mtpfarm", version=__version__, namespace=collection()).run()

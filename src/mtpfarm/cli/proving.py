@@ -1,7 +1,5 @@
 """Tasks that prove."""
 
-from pathlib import Path
-
 from invoke import Context
 
 from mtpfarm import locations
@@ -47,12 +45,13 @@ def verify(
         subject,
         Terminal(),
         tiers=gate.FULL if full else gate.BASIC,
-        model=Path(model) if model else None,
+        model=locations.typed(model) if model else None,
         on_device=device,
         seeds=_seeds(sequences, seed),
     )
-    if save:
-        report.save_beside(subject)
+    if save and (standing := report.save_beside(subject).failures) and report.passed:
+        titles = ", ".join(check.title for check in standing[:3])
+        Terminal().note(f"warning: an earlier failure of these bytes stands: {titles}")
     if json:
         print(report.to_json(), end="")
     else:

@@ -2,6 +2,7 @@
 
 import json as json_format
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,15 @@ from mtpfarm import locations
 from mtpfarm.cli.flags import given, open_farm
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
-from mtpfarm.errors import UsageError
+from mtpfarm.errors import CheckFailedError, UsageError
 
 if TYPE_CHECKING:
+    from mtpfarm.pipeline.farm import Farm
     from mtpfarm.release.publisher import Publisher
 
 _TO = "A folder, s3://bucket/prefix, or github:owner/repo."
 _KEY = "The secret key's file. Default: the key in MTPFARM_SIGNING_KEY."
+_GPU_RUNNERS = "The labels of the GPU runners that exist, with commas."
 _FORMER_KEY = "A former public key, which may have signed the store's index. May repeat."
 
 
@@ -30,18 +33,27 @@ def _publisher(to: str | None, key: str | None, former: list[str] | None) -> "Pu
     return Publisher(store, secrets.signing_key(key), Terminal(), secrets.former_keys(former))
 
 
+def _pin_of(farm: "Farm", pin: str | None, tag: str | None) -> str:
+    from mtpfarm.pipeline.releasing import pin_of_tag
+
+    if pin and tag:
+        raise UsageError("Give --pin or --tag, not both.")
+    return pin_of_tag(farm.project, tag) if tag else farm.project.pin_name(pin)
+
+
+def _labels(typed: str) -> list[str]:
+    return re.findall(r"[\w.+-]+", typed)
+
+
 @task("tag")
 def tag_(_: Context, pin: str | None = None, matrix: str | None = None) -> None:
     """Print the name of a pin's release, which is the git tag to push."""
-    from mtpfarm.matrix.project import release_tag
-
-    project = open_farm(matrix).project
-    print(release_tag(project.matrix.pins[project.pin_name(pin)]))
+    print(open_farm(matrix).project.tag(pin))
 
 
 @task(
     tag="Plan the pin that has this tag.",
-    gpu_runners="The labels of the GPU runners that exist, with commas.",
+    gpu_runners=_GPU_RUNNERS,
 )
 def plan(
     _: Context,
@@ -56,10 +68,8 @@ def plan(
     from mtpfarm.pipeline import releasing
 
     farm = open_farm(matrix)
-    if pin and tag:
-        raise UsageError("Give --pin or --tag, not both.")
-    pin = releasing.pin_of_tag(farm.project, tag) if tag else pin
-    jobs = releasing.jobs(farm.project, pin, re.findall(r"[\w.+-]+", gpu_runners))
+    pin = _pin_of(farm, pin, tag)
+    jobs = releasing.jobs(farm.project, pin, _labels(gpu_runners))
     for name, reason in jobs.left_out.items():
         farm.reporter.note(f"left out, as it is optional: {name}. {reason}")
     if json:
@@ -75,12 +85,51 @@ def plan(
 
 
 @task(
+    to=f"{_TO} May repeat.",
+    key=_KEY,
+    pubkey=_FORMER_KEY,
+    tag="Check the pin that has this tag.",
+    gpu_runners=_GPU_RUNNERS,
+)
+def preflight(
+    _: Context,
+    to: list[str] | None = None,
+    key: str | None = None,
+    pubkey: list[str] | None = None,
+    pin: str | None = None,
+    tag: str | None = None,
+    gpu_runners: str = "",
+    matrix: str | None = None,
+) -> None:
+    """Check all that a release will need, and build nothing. It puts and deletes one file."""
+    from mtpfarm.cli import secrets, tables
+    from mtpfarm.pipeline import preflight as job
+
+    farm = open_farm(matrix)
+    findings = job.preflight(
+        farm,
+        _pin_of(farm, pin, tag),
+        gpu_runners=_labels(gpu_runners),
+        addresses=to or [],
+        open_keys=(lambda: (secrets.signing_key(key), secrets.former_keys(pubkey)))
+        if to or secrets.has_key(key)
+        else None,
+    )
+    tables.print_table((each.state, each.subject, each.detail) for each in findings)
+    if failed := [each.subject for each in findings if each.state is job.State.FAILED]:
+        raise CheckFailedError(
+            f"A release would fail, because of: {', '.join(dict.fromkeys(failed))}."
+        )
+
+
+@task(
     to=_TO,
     key=_KEY,
     pubkey=_FORMER_KEY,
     variant="Release these variants, and not the matrix's set. May repeat, or be a glob.",
     dry_run="Check everything and list the files. Write nothing.",
     abandon="Clear an unfinished publish of the pin's tag, and publish nothing.",
+    compare_with="The store whose earlier release the notes start from. Default: that of --to.",
 )
 def publish(
     _: Context,
@@ -92,24 +141,27 @@ def publish(
     dry_run: bool = False,
     abandon: bool = False,
     matrix: str | None = None,
+    compare_with: str | None = None,
 ) -> None:
     """Sign the archives of one tag in dist/, and release them all or none."""
     from mtpfarm.cli import secrets, tables
-    from mtpfarm.matrix.project import release_tag
     from mtpfarm.pipeline import releasing
+    from mtpfarm.stores.address import open_store
 
     farm = open_farm(matrix)
-    tag = release_tag(farm.project.matrix.pins[farm.project.pin_name(pin)])
+    tag = farm.project.tag(pin)
     if abandon:
         if dry_run:
             raise UsageError("--abandon has no dry run. It never touches a finished release.")
         cleared = _publisher(to, key, pubkey).abandon(tag)
         print(f"cleared the unfinished {tag}" if cleared else f"{to} holds nothing of {tag}")
         return
-    given(to, "--to", _TO)
+    address = given(to, "--to", _TO)
     publisher = None if dry_run and not secrets.has_key(key) else _publisher(to, key, pubkey)
     signer = publisher.key if publisher else None
-    with releasing.assembled(farm, Path("dist"), pin, variant, signer) as contents:
+    compared = publisher and replace(publisher, store=open_store(compare_with or address))
+    previous = compared.previous(farm.project.pin_name(pin), tag) if compared else None
+    with releasing.assembled(farm, Path("dist"), pin, variant, signer, previous) as contents:
         if publisher and not dry_run:
             new = publisher.publish(contents)
             print(f"published {tag} to {to}" if new else f"{to} has {tag} already")
@@ -153,4 +205,4 @@ def wheel(_: Context, out: str = "dist") -> None:
     """Write the wheel of this mtpfarm, as a release holds it."""
     from mtpfarm.release.wheel import make
 
-    print(make(Path(out).absolute()))
+    print(make(locations.typed(out).absolute()))

@@ -3,8 +3,8 @@
 import getpass
 import os
 import sys
-from pathlib import Path
 
+from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.formats import keys
 
@@ -19,23 +19,27 @@ def has_key(path: str | None) -> bool:
 def signing_key(path: str | None) -> keys.SecretKey:
     if not has_key(path):
         raise UsageError(f"Give --key FILE, or the key in {KEY_VARIABLE}. `keygen` makes one.")
-    content = keys.read_key_file(Path(path)) if path else os.environ[KEY_VARIABLE].encode()
-    return keys.secret_key(content, _password)
+    content = (
+        keys.read_key_file(locations.typed(path)) if path else os.environ[KEY_VARIABLE].encode()
+    )
+    try:
+        return keys.secret_key(content, _password)
+    except keys.PasswordError as error:
+        raise UsageError(f"{error} {PASSWORD_VARIABLE} holds the password.") from None
 
 
 def former_keys(paths: list[str] | None) -> list[keys.PublicKey]:
     spelt = os.environ.get(FORMER_VARIABLE, "").replace(",", " ").split()
     return [
-        *(keys.public_key(Path(path)) for path in paths or []),
+        *(keys.public_key(locations.typed(path)) for path in paths or []),
         *(keys.parse_public_key(key.encode(), FORMER_VARIABLE) for key in spelt),
     ]
 
 
 def _password() -> str:
-    if password := os.environ.get(PASSWORD_VARIABLE):
-        return password
-    if not sys.stdin.isatty():
-        raise UsageError(f"The signing key has a password. Put it in {PASSWORD_VARIABLE}.")
+    """It may be empty: some minisign programs encrypt a key even so."""
+    if os.environ.get(PASSWORD_VARIABLE) or not sys.stdin.isatty():
+        return os.environ.get(PASSWORD_VARIABLE, "")
     return getpass.getpass("Password of the signing key: ")
 
 

@@ -52,7 +52,7 @@ def _backend(archive: Archive) -> Backend | None:
 
 
 def _rank(archive: Archive) -> tuple[int, Version]:
-    """By its backend's `speed`, and then the newest runtime. An API that we do not know comes last."""
+    """By its backend's `speed`, and then the newest runtime. An unknown API comes last."""
     if archive.gpu and (backend := _backend(archive)):
         return backend.speed, ordered(archive.gpu.runtime_version)
     return -bool(archive.gpu), ordered(None)

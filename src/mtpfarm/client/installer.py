@@ -34,7 +34,7 @@ def find_release(
             raise UsageError(
                 f"Every release of {source} is withdrawn. --tag takes one all the same."
             )
-        known = [*index.channels, *(each.tag for each in index.releases)]
+        known = [*index.channels, *(each.tag for each in reversed(index.releases))]
         raise UsageError(f"{source} has no release '{wanted}'. {suggestion(wanted, known)}")
     if release.yanked is not None:
         reporter.note(f"warning: {release.tag} was withdrawn: {release.yanked}")

@@ -15,6 +15,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
 
 
+class OpenRecord(Record):
+    """It keeps what a newer mtpfarm added, so that a publisher writes that back."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 class Document(Record):
     schema_number: Literal[1] = Field(default=1, alias="schema")
 

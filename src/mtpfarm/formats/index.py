@@ -9,39 +9,40 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from mtpfarm.errors import UntrustedError, UsageError
-from mtpfarm.formats import keys
-from mtpfarm.formats.document import Record
+from mtpfarm.formats import keys, names
+from mtpfarm.formats.document import OpenRecord
 from mtpfarm.formats.manifest import Gpu
 from mtpfarm.formats.report import Device, Level
 
 INDEX = "index.json"
-LATEST = "latest"
+LATEST = names.LATEST
 SUMS, SIGNATURE = "SHA256SUMS", "SHA256SUMS.minisig"
 _SCHEMA = 1
+_KEYS = {"schema", "signed", "signature"}
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+-]*$")]
 """Safe as the name of a file or a folder."""
 
 
-class _Kept(Record):
-    """A publisher writes back what a newer mtpfarm added."""
+def _printable(text: object) -> object:
+    """An earlier mtpfarm signed the bytes of a command line that were not UTF-8."""
+    return text.encode(errors="replace").decode() if isinstance(text, str) else text
 
-    model_config = ConfigDict(extra="allow")
 
-
-class File(_Kept):
+class File(OpenRecord):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     size: int
 
 
-class Archive(_Kept):
+class Archive(OpenRecord):
     name: Name
     variant: str
     platform: str
-    level: Level
+    level: Annotated[Level | str, Field(union_mode="left_to_right")]
+    """Released clients refuse an index with a level that they do not know, so add none."""
     device: Device | None
     glibc: str | None
     macos: str | None
@@ -63,7 +64,7 @@ class Archive(_Kept):
         return [self.name, self.companion] if self.companion else [self.name]
 
 
-class Release(_Kept):
+class Release(OpenRecord):
     tag: Name
     pin: Name
     commit: str
@@ -77,7 +78,7 @@ class Release(_Kept):
     public_key: str
     """Of the key that signed its sums. A later key may have signed the index."""
     published: datetime | None = None
-    yanked: str | None = None
+    yanked: Annotated[str, BeforeValidator(_printable)] | None = None
     """The reason."""
 
     @property
@@ -85,10 +86,12 @@ class Release(_Kept):
         return {name: self.files[name].sha256 for each in self.archives for name in each.downloads}
 
 
-class Index(_Kept):
+class Index(OpenRecord):
     releases: tuple[Release, ...] = ()
     """In the order of publishing."""
     channels: dict[Name, Name] = {}
+    _beside: dict[str, object] = {}
+    """What the file had besides its three keys."""
 
     def find(self, tag: str) -> Release | None:
         return next((release for release in self.releases if release.tag == tag), None)
@@ -103,7 +106,7 @@ class Index(_Kept):
         content = self.model_dump(mode="json")
         signature = keys.sign(key, _canonical(content), f"file:{INDEX}").decode()
         document = {"schema": _SCHEMA, "signed": content, "signature": signature}
-        return (json.dumps(document, indent=1) + "\n").encode()
+        return (json.dumps(self._beside | document, separators=(",", ":")) + "\n").encode()
 
     @classmethod
     def checked(cls, content: bytes, trusted: Sequence[keys.PublicKey]) -> Self:
@@ -116,10 +119,12 @@ class Index(_Kept):
             raise UntrustedError(f"{INDEX} is damaged, or is not an index of mtpfarm.") from error
         keys.require_signed(signed, signature, trusted, INDEX)
         try:
-            return cls.model_validate(document["signed"])
+            index = cls.model_validate(document["signed"])
         except ValidationError as error:
             where = ".".join(map(str, error.errors()[0]["loc"]))
             raise UsageError(f"{INDEX} has an unknown {where}. Upgrade mtpfarm.") from error
+        index._beside = {key: document[key] for key in document.keys() - _KEYS}
+        return index
 
 
 def _canonical(value: object) -> bytes:
@@ -132,13 +137,8 @@ def _channels(releases: Sequence[Release]) -> dict[str, str]:
     `latest` follows the default pin.
     """
     kept = [release for release in releases if release.yanked is None]
-    standing = [
-        release
-        for release in kept
-        if not any(
-            other.commit == release.commit and other.revision > release.revision for other in kept
-        )
-    ]
+    highest = {each.commit: each.revision for each in sorted(kept, key=lambda each: each.revision)}
+    standing = [release for release in kept if release.revision == highest[release.commit]]
     channels = {release.pin: release.tag for release in standing}
     default_pins = [release.pin for release in releases if release.default_pin]
     for pin in [*(release.pin for release in standing), *default_pins]:

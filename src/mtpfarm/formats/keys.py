@@ -1,19 +1,26 @@
 """Keys and signatures, in the formats of the minisign program."""
 
+import base64
 import codecs
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import minisign
 
-from mtpfarm.errors import UntrustedError, UsageError
+from mtpfarm.errors import StorageError, UntrustedError, UsageError
 
 SECRET_FILE, PUBLIC_FILE = "release.key", "release.pub"
 _MAX_BYTES = 4096
+_KEY_BYTES = 8 + 64 + 32  # its id, itself and its checksum
 
 PublicKey = minisign.PublicKey
 SecretKey = minisign.SecretKey
+
+
+class PasswordError(UsageError):
+    pass
 
 
 def generate(folder: Path, password: Callable[[], str]) -> tuple[Path, Path]:
@@ -26,9 +33,21 @@ def generate(folder: Path, password: Callable[[], str]) -> tuple[Path, Path]:
     if chosen := password():
         pair.secret_key.encrypt(chosen)
     folder.mkdir(parents=True, exist_ok=True)
-    for path, key, mode in ((secret, pair.secret_key, 0o600), (public, pair.public_key, 0o644)):
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(bytes(key).rstrip() + b"\n")
+    written: list[Path] = []
+    try:
+        for path, key, mode in ((secret, pair.secret_key, 0o600), (public, pair.public_key, 0o644)):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+            written.append(path)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(bytes(key).rstrip() + b"\n")
+                file.flush()
+                os.fsync(descriptor)
+    except BaseException as error:
+        for path in written:
+            path.unlink()
+        if isinstance(error, OSError):
+            raise StorageError(f"No key was written to {folder}: {error.strerror}.") from error
+        raise
     return secret, public
 
 
@@ -54,11 +73,30 @@ def secret_key(content: bytes, password: Callable[[], str]) -> SecretKey:
             f"The signing key is no secret key of minisign, as {SECRET_FILE} is."
         ) from None
     if key.is_encrypted():
+        given = password()
         try:
-            key.decrypt(password())
-        except minisign.Error:
-            raise UsageError("The password of the signing key is wrong.") from None
+            key.decrypt(given)
+        except (minisign.Error, ValueError, MemoryError):
+            problem = (
+                "The password of the signing key is wrong"
+                if given
+                else "The signing key has a password"
+            )
+            raise PasswordError(f"{problem}, or the key is damaged.") from None
+    if not _is_whole(key):
+        raise UsageError("The signing key is damaged. Take it from your copy again.")
     return key
+
+
+def _is_whole(key: SecretKey) -> bool:
+    """minisign itself leaves the checksum of a key with no password at zero."""
+    raw = base64.b64decode(_key_line(bytes(key)))
+    checksum = hashlib.blake2b(raw[:2] + raw[-_KEY_BYTES:-32], digest_size=32).digest()
+    try:
+        require_signed(b"", sign(key, b"", "a test"), [key.get_public_key()], "a test")
+    except UntrustedError:
+        return False
+    return raw[-32:] in (checksum, bytes(32))
 
 
 def public_key(path: Path) -> PublicKey:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue
 
 from mtpfarm.files import sha256_of
-from mtpfarm.formats.document import Document, Record
+from mtpfarm.formats.document import Document, OpenRecord, Record
 
 MANIFEST = "manifest.json"
 REVISION_FLAG = "LLAMA_BUILD_REVISION"
@@ -36,10 +36,11 @@ class Limits(Record):
     symbol_prefixes: dict[str, str] = {}
     """How the symbols of a host library begin, where they may carry no version to tell."""
     ca_bundles: tuple[str, ...] = Field(default=(), exclude_if=not_)
-    """Left out if empty, so that an earlier archive reproduces."""
+    links_allowed: bool = Field(default=True, exclude_if=bool)
+    """This and the key above are left out at their defaults, so that earlier archives reproduce."""
 
 
-class Gpu(Record):
+class Gpu(OpenRecord):
     api: str
     plugin: Annotated[str, Field(pattern=r"^\w[\w.+-]*(\*[\w.+-]*)?$")]
     """A glob for the library that holds the device code."""
@@ -98,8 +99,13 @@ class Manifest(Document):
     """The rows of the matrix and the locks that it was built from, for `reproduce`."""
 
     @property
+    def suffix(self) -> str:
+        """What follows the commit in its tag. Stock has none."""
+        return self.tag.partition(f"{self.commit[:12]}-")[2]
+
+    @property
     def build_string(self) -> str:
-        stamp = self.commit[:12] + ("" if self.stock else "-mtp-fixed")
+        stamp = self.commit[:12] + ("" if self.stock else f"-{self.suffix}")
         return f"version: {self.version} (build {self.build_number}, commit {stamp})"
 
     @property

@@ -8,6 +8,8 @@ from mtpfarm.errors import ArchiveError
 
 MAX_BYTES = 8 * 2**30
 MAX_FILES = 20_000
+MAX_PATH_CHARACTERS = 1000
+MAX_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,16 @@ class Guard:
                 f"{self._archive.name} holds more than {MAX_FILES} files "
                 f"or {MAX_BYTES // 2**30} GiB."
             )
+        self.require_short(path)
         if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
             raise ArchiveError(f"{self._archive.name} is unsafe: {path} leaves the folder.")
+
+    def require_short(self, path: str) -> None:
+        if len(path) > MAX_PATH_CHARACTERS or len(PurePosixPath(path).parts) > MAX_DEPTH:
+            raise ArchiveError(
+                f"{self._archive.name} has a path of more than {MAX_PATH_CHARACTERS} characters "
+                f"or {MAX_DEPTH} levels: {path[:60]}..."
+            )
 
 
 def top_folder(unpacked: Path) -> Path:

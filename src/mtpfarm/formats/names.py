@@ -1,8 +1,10 @@
-"""The names of the files that lie beside an archive."""
+"""The names of the files that lie beside an archive, and of a channel."""
 
 import re
 from pathlib import Path
 
+LATEST = "latest"
+"""The channel of the default pin."""
 TAR, ZIP = ".tar.gz", ".zip"
 
 

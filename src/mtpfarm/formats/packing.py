@@ -16,7 +16,7 @@ from mtpfarm.formats.members import Member
 
 MAX_PACKED_BYTES = 2**31 - 1
 """GitHub takes no larger release asset."""
-_MAX_READ = 16 * 2**20
+_MOST_MIB_READ = 16
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def unpack_over(archive: Path, folder: Path, scratch: Path) -> None:
 def read(archive: Path, wanted: Collection[str]) -> dict[str, bytes]:
     """Those of some small files that it has, by their path below its top folder."""
     with _members(archive) as members:
-        return {m.name: m.file.read(_MAX_READ) for m in members if m.file and m.name in wanted}
+        return {m.name: _start_of(m.file) for m in members if m.file and m.name in wanted}
 
 
 def hashes(archive: Path) -> dict[str, str]:
@@ -76,6 +76,10 @@ def listing(archive: Path) -> dict[str, Listed]:
             )
             for each in members
         }
+
+
+def _start_of(file: IO[bytes]) -> bytes:
+    return b"".join(file.read(2**20) for _ in range(_MOST_MIB_READ))
 
 
 def _sha256(file: IO[bytes]) -> str:

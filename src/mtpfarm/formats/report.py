@@ -1,5 +1,6 @@
 """The gate's report: each check, and what came of it."""
 
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from mtpfarm.errors import ArchiveError
-from mtpfarm.formats.document import Document, Record
+from mtpfarm.formats.document import Document, OpenRecord, Record
 from mtpfarm.formats.names import report_beside
 
 AUDIT_GROUP = "audit"
 DEVICE_GROUPS = ("device", "routes on the device")
+DEVICE_LISTED = "device: is listed"
 
 
 class Status(StrEnum):
@@ -42,7 +44,7 @@ class Level(StrEnum):
         return list(Level).index(self) >= list(Level).index(other)
 
 
-class Device(Record):
+class Device(OpenRecord):
     name: str
     driver: str
 
@@ -128,30 +130,54 @@ class Report(Document):
         return self.level or "not stated"
 
     def with_earlier(self, earlier: "Report") -> "Report":
-        """Keep what an earlier pass of the same bytes ran and this one left out."""
-        if not (self.sha256 and self.sha256 == earlier.sha256 and earlier.passed):
+        """Add what an earlier run of the same bytes found and this one left out, failures too."""
+        if not (self.sha256 and self.sha256 == earlier.sha256):
             return self
-        higher = earlier.level and not (self.level and self.level.reaches(earlier.level))
-        best = earlier if higher and self.passed else self
-        # All that ran on a device comes from one run, so that no level rests on another's results.
+        best = earlier if self._proves_less_than(earlier) else self
         checks: dict[str, Check] = {}
         for report in (self, earlier):
             for check in report.checks:
-                wanted = report is best or check.group not in DEVICE_GROUPS
+                # A device's passes come from one run, so that no level rests on another's.
+                stands = check.status is Status.FAILED or (report is earlier and not self.passed)
+                wanted = report is best or check.group not in DEVICE_GROUPS or stands
                 if wanted and checks.setdefault(check.title, check).status is Status.NOT_RUN:
                     checks[check.title] = check
         groups = list(dict.fromkeys(check.group for check in (*self.checks, *earlier.checks)))
-        ordered = tuple(sorted(checks.values(), key=lambda check: groups.index(check.group)))
-        changes = {"checks": ordered, "level": best.level, "device": best.device}
+        ordered = sorted(checks.values(), key=lambda check: groups.index(check.group))
+        # A sequence to replay only illustrates the failure of its range of seeds.
+        if failing := {c.group for c in ordered if c.status is Status.FAILED and not c.replay}:
+            verdict = self.verdict if not self.passed else earlier.verdict
+        else:
+            verdict = self.verdict
+        kept = tuple(check for check in ordered if not check.replay or check.group in failing)
+        changes = {"checks": kept, "verdict": verdict, "level": best.level, "device": best.device}
         return self.model_copy(update=changes)
 
-    def save_beside(self, archive: Path) -> None:
-        path = report_beside(archive)
-        try:
-            report = self.with_earlier(Report.read(path))
-        except (FileNotFoundError, ArchiveError):
-            report = self
+    def _proves_less_than(self, earlier: "Report") -> bool:
+        if any(check.group in DEVICE_GROUPS for check in self.failures):
+            return False
+        return bool(earlier.level and not (self.level and self.level.reaches(earlier.level)))
+
+    def save_beside(self, archive: Path) -> "Report":
+        """Returns what the file now holds."""
+        path, report = report_beside(archive), self._without_a_missing_device()
+        with suppress(FileNotFoundError, ArchiveError):
+            earlier = Report.read(path)
+            if not (report.passed or report.failures) and earlier.sha256 == report.sha256:
+                report = report.model_copy(update={"verdict": earlier.verdict})
+            report = report.with_earlier(earlier)
         report.write(path)
+        return report
+
+    def _without_a_missing_device(self) -> "Report":
+        """That says something of the machine, and nothing of the archive."""
+        checks = (
+            not_run(check.group, check.name, check.detail)
+            if check.title == DEVICE_LISTED and check.status is Status.FAILED
+            else check
+            for check in self.checks
+        )
+        return self.model_copy(update={"checks": tuple(checks)})
 
     @property
     def passed(self) -> bool:

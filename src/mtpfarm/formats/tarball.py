@@ -14,6 +14,8 @@ from mtpfarm.formats.names import report_beside, tests_beside
 
 __all__ = ["SUFFIX", "members", "pack", "report_beside", "tests_beside", "unpack"]
 
+_MOST_AT_ONCE = 2**20
+
 
 def pack(folder: Path, top: str, archive: Path, effort: int = 6) -> None:
     """Write the content of `folder` as the one folder `top`, in order of name."""
@@ -60,23 +62,35 @@ def damage_named(archive: Path) -> Iterator[None]:
         yield
     except tarfile.FilterError as error:
         raise ArchiveError(f"{archive.name} is unsafe: {error}.") from error
+    except RecursionError as error:
+        raise ArchiveError(f"{archive.name} has an endless chain of headers or links.") from error
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError) as error:
         raise ArchiveError(f"{archive.name} is not a whole .tar.gz: {error}.") from error
+
+
+class _SmallReads(gzip.GzipFile):
+    """tarfile reads a header whole, however long that claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= _MOST_AT_ONCE:
+            raise tarfile.ReadError(f"a header is larger than {_MOST_AT_ONCE // 2**20} MiB")
+        return super().read(size)
 
 
 @contextmanager
 def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
     with (
         damage_named(archive),
-        gzip.open(archive) as zipped,
+        _SmallReads(archive) as zipped,
         tarfile.open(fileobj=zipped, mode="r:") as tar,
     ):
         yield tar
-        zipped.read(2**20)  # through tar's padding, to gzip's checksum
+        zipped.read(_MOST_AT_ONCE)  # through tar's padding, to gzip's checksum
 
 
 def _admitted(tar: tarfile.TarFile, archive: Path) -> Iterator[tarfile.TarInfo]:
     guard = Guard(archive)
     for member in tar:
         guard.admit(member.name, member.size)
+        guard.require_short(member.linkname)
         yield member

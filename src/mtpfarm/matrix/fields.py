@@ -16,6 +16,7 @@ def text(pattern: str, example: str) -> object:
 _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 Name = Annotated[str, text(f"^{_SEGMENT}$", "plain_name-1.2")]
 TreePath = Annotated[str, text(f"^{_SEGMENT}(/{_SEGMENT})*$", "tools/ui")]
+TreeFolder = Annotated[str, text(f"^{_SEGMENT}(/{_SEGMENT})*/?$", "tools/server")]
 CMakeName = Annotated[str, text(r"^[A-Za-z_][A-Za-z0-9_]*$", "GGML_RPC")]
 Version = Annotated[str, text(r"^[0-9]+(\.[0-9]+)*$", "12.4")]
 GlibcVersion = Annotated[str, text(r"^[0-9]+\.[0-9]+$", "2.28")]

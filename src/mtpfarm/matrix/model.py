@@ -19,6 +19,7 @@ from mtpfarm.matrix.fields import (
     Location,
     Name,
     Platform,
+    TreeFolder,
     TreePath,
     Version,
     text,
@@ -27,6 +28,7 @@ from mtpfarm.matrix.toolchain import Toolchain
 from mtpfarm.toolchain_kinds import KINDS
 
 PTX = "+ptx"
+DEFAULT_SUFFIX = "mtp-fixed"
 
 
 class SourcePackage(Entry):
@@ -82,6 +84,8 @@ class Series(Entry):
     """Holds the numbered patches. Relative to the matrix."""
     mutants: str | None = None
     """The file that `mutants` reads. Relative to the matrix."""
+    touches: tuple[TreeFolder, ...] | None = None
+    """The folders of llama.cpp that its patches may change. Without it, `build` takes any."""
 
 
 class WebUi(Entry):
@@ -147,6 +151,8 @@ class VariantLimits(Entry):
         Annotated[str, text(r"^/etc(/[\w-][\w.-]*)+$", "/etc/ssl/cert.pem")], ...
     ] = ()
     """HTTPS must work on a Linux system that keeps its certificates in any one of these files."""
+    links_allowed: bool = True
+    """If false, each library is a plain file under the name that programs ask for."""
     host_libraries: tuple[Name, ...]
     """All that a binary may need from outside the archive, besides its toolchain's runtime."""
     unpacked_mib: int = Field(ge=1)
@@ -210,6 +216,8 @@ class Matrix(Entry):
     schema_number: int = Field(alias="schema", ge=1, le=1)
     upstream: str
     """The git repository to fetch pins from."""
+    suffix: Name = DEFAULT_SUFFIX
+    """Ends the tag and the build string of each archive that passed the gate."""
     default_pin: Name
     pins: dict[Name, Pin]
     series: dict[Name, Series]

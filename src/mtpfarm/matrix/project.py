@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mtpfarm import locations
 from mtpfarm.errors import UsageError
+from mtpfarm.formats.names import LATEST
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.model import Gpu, Matrix, Pin, Series
 from mtpfarm.matrix.target import FIXED_SUFFIX, Target, release_tag, stamp
@@ -40,6 +41,8 @@ class Project:
             if name not in section
         ]:
             raise UsageError("\n".join(dangling))
+        if LATEST in matrix.pins:
+            raise UsageError(file.message(("pins", LATEST), "that is a channel's name. Rename it."))
         return cls(path.resolve(), matrix)
 
     def find(self, relative: str) -> Path:
@@ -52,6 +55,9 @@ class Project:
         if name not in self.matrix.pins:
             raise UsageError(f"Unknown pin '{name}'. {suggestion(name, self.matrix.pins)}")
         return name
+
+    def tag(self, pin: str | None) -> str:
+        return release_tag(self.matrix.pins[self.pin_name(pin)], suffix=self.matrix.suffix)
 
     def series(self, pin: Pin) -> Series:
         return self.matrix.series[pin.series]
@@ -125,6 +131,7 @@ class Project:
             marks=tuple(marks),
             minimal=minimal,
             stock=stock,
+            suffix=matrix.suffix,
         )
 
     def targets(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mtpfarm import systems
 from mtpfarm.matrix.fields import Platform
 from mtpfarm.matrix.model import (
+    DEFAULT_SUFFIX,
     Core,
     Gpu,
     Pin,
@@ -18,16 +19,16 @@ from mtpfarm.matrix.model import (
 from mtpfarm.matrix.toolchain import Runtime
 from mtpfarm.systems.base import System
 
-FIXED_SUFFIX = "-mtp-fixed"
+FIXED_SUFFIX = f"-{DEFAULT_SUFFIX}"
 
 
-def stamp(pin: Pin, *, stock: bool = False) -> str:
+def stamp(pin: Pin, *, stock: bool = False, suffix: str = DEFAULT_SUFFIX) -> str:
     """The commit, as the build string gives it."""
-    return pin.commit[:12] + ("" if stock else FIXED_SUFFIX)
+    return pin.commit[:12] + ("" if stock else f"-{suffix}")
 
 
-def release_tag(pin: Pin, *, stock: bool = False) -> str:
-    return f"{pin.version}-r{pin.revision}-{stamp(pin, stock=stock)}"
+def release_tag(pin: Pin, *, stock: bool = False, suffix: str = DEFAULT_SUFFIX) -> str:
+    return f"{pin.version}-r{pin.revision}-{stamp(pin, stock=stock, suffix=suffix)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Target:
     marks: tuple[str, ...] = ()
     minimal: bool = False
     stock: bool = False
+    suffix: str = DEFAULT_SUFFIX
 
     @property
     def row(self) -> VariantPlatform:
@@ -71,11 +73,11 @@ class Target:
 
     @property
     def stamp(self) -> str:
-        return stamp(self.pin, stock=self.stock)
+        return stamp(self.pin, stock=self.stock, suffix=self.suffix)
 
     @property
     def tag(self) -> str:
-        return release_tag(self.pin, stock=self.stock)
+        return release_tag(self.pin, stock=self.stock, suffix=self.suffix)
 
     @property
     def narrowed(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtpfarm.compile.cache import changes
+from mtpfarm.compile.cache import changes, seal
 from mtpfarm.compile.packaging import package
 from mtpfarm.compile.running.runner import Runner
 from mtpfarm.compile.steps.step import Step
@@ -36,7 +36,7 @@ def forecast(farm: Farm, target: Target, only: str | None = None) -> Iterator[Fo
     wanted, cache = build.steps(farm.plan(target), only), farm.cache
 
     def found(step: Step) -> str | None:
-        if cache.entry(step.name, step.key).is_dir():
+        if (entry := cache.entry(step.name, step.key)).is_dir() and seal.is_intact(entry):
             return "cached"
         is_remote = step.shared and cache.is_remote(step.name, step.key)
         return "in the remote cache" if is_remote else None

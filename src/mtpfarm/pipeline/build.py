@@ -38,10 +38,23 @@ def carry_out(farm: Farm, runner: Runner, plan: Plan, dist: Path) -> Built:
         what = f"{target.variant_name} whole at pin {target.pin_name} on {target.platform}"
         farm.reporter.note(f"the project has never built {what}; the gate decides")
     archive = package.archive(plan, runner)
-    report = _gate(farm, target, archive)
+    saved = _report_at(names.report_beside(dist / archive.name))
+    is_ours = saved is not None and saved.sha256 == files.sha256_of(archive)
+    # A kept pass is older than a failure that `verify --save` found, and so does not answer it.
+    report = _gate(farm, target, archive, afresh=bool(saved and is_ours and not saved.passed))
+    if saved:
+        report = report.with_earlier(saved)
     if target.stock or not report.passed:
+        if is_ours:
+            report.write(names.report_beside(dist / archive.name))
         return Built(archive, report, delivered=False)
     return Built(_deliver(archive, report, dist), report, delivered=True)
+
+
+def _report_at(path: Path) -> Report | None:
+    with suppress(FileNotFoundError, ArchiveError):
+        return Report.read(path)
+    return None
 
 
 def steps(plan: Plan, only: str | None = None) -> list[Step]:
@@ -68,7 +81,7 @@ def run_step(farm: Farm, runner: Runner, target: Target, name: str) -> Path:
     return output
 
 
-def _gate(farm: Farm, target: Target, archive: Path) -> Report:
+def _gate(farm: Farm, target: Target, archive: Path, *, afresh: bool) -> Report:
     """A pass is kept, and stands while the bytes, the checks and the tools to run them stay."""
     basic_only = target.minimal or target.stock
     key = files.digest(
@@ -81,7 +94,7 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
     )
     kept = farm.cache_folder / "reports" / f"{key[:24]}.json"
     with files.locked(kept, "gate", farm.reporter):
-        if kept.exists() and (report := Report.read(kept)).passed:
+        if not afresh and (report := _report_at(kept)) and report.passed:
             kept.touch()  # `clean` goes by the time of last use
             farm.reporter.note("gate: these bytes have passed these checks")
             return report
@@ -95,8 +108,6 @@ def _gate(farm: Farm, target: Target, archive: Path) -> Report:
 
 def _deliver(archive: Path, report: Report, dist: Path) -> Path:
     delivered = dist / archive.name
-    with suppress(FileNotFoundError, ArchiveError):
-        report = report.with_earlier(Report.read(names.report_beside(delivered)))
     # All are written before any is renamed, and the archive is renamed last.
     with ExitStack() as renames:
         for source in (archive, *package.companions(archive)):

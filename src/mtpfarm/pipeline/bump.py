@@ -10,7 +10,7 @@ from mtpfarm.compile.steps.plan import make_plan
 from mtpfarm.errors import CheckFailedError, FarmError, PatchError, StepError, UsageError
 from mtpfarm.formats.report import Report, Status, Verdict
 from mtpfarm.matrix import editing
-from mtpfarm.matrix.model import Pin, Series
+from mtpfarm.matrix.model import Pin
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline import new_pin
 from mtpfarm.pipeline.farm import Farm
@@ -47,6 +47,16 @@ class Bump:
         if self.stock is None or self.stock.verdict in (Verdict.DOES_NOT_START, Verdict.NO_MTP):
             return None
         return tuple(check.name for check in self.stock.failures if check.group == BASIC_GROUP)
+
+
+def newest_tag(farm: Farm) -> str | None:
+    """Upstream's highest build, unless a pin is as new. Its "latest" release may be older."""
+    matrix = farm.project.matrix
+    farm.hold_cache()
+    highest = max(farm.store.build_numbers(matrix.upstream), default=0)
+    return (
+        f"b{highest}" if all(pin.build_number < highest for pin in matrix.pins.values()) else None
+    )
 
 
 def resolve(farm: Farm, typed: str) -> tuple[str, str | None]:
@@ -148,8 +158,8 @@ def _write(farm: Farm, result: Bump, patches: list[Patch], folder: Path) -> None
     project, commit = farm.project, result.pin.commit
     rows = {
         "pins": result.pin,
-        "series": Series(
-            folder=f"patches/{result.name}", mutants=project.series(result.near).mutants
+        "series": project.series(result.near).model_copy(
+            update={"folder": f"patches/{result.name}"}
         ),
     }
     content = project.path.read_bytes()

@@ -76,10 +76,17 @@ class Farm:
         if obstacles:
             raise UsageError("\n".join(obstacles))
 
+    def patched(self, pin: Pin, patches: Sequence[series.Patch]) -> str:
+        """The tree, if the patches stay within what their series may touch."""
+        self.fetch(pin)
+        tree = series.apply(self.store, pin.commit, patches)
+        if (touches := self.project.series(pin).touches) is not None:
+            series.require_within(self.store, pin.commit, tree, touches)
+        return tree
+
     def plan(self, target: Target) -> plan.Plan:
         # Faults of configuration come before any download.
         locked.toolchains_of(self.project, target)
         patches = [] if target.stock else series.read_series(self.series_folder(target.pin))
-        self.fetch(target.pin)
-        tree = series.apply(self.store, target.pin.commit, patches)
+        tree = self.patched(target.pin, patches)
         return plan.make_plan(self.project, target, self.store, tree, patches)

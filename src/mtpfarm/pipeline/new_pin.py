@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mtpfarm import locations
 from mtpfarm.errors import PatchError, SourceError, UsageError
+from mtpfarm.formats.names import LATEST
 from mtpfarm.matrix.model import Pin
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline.farm import Farm
@@ -49,6 +50,8 @@ def name_for(project: Project, wanted: str | None, typed: str, commit: str, vers
     if wanted:
         if not re.fullmatch(_NAME, wanted):
             raise UsageError(f"--name is '{wanted}'. Give letters, digits, dots and dashes.")
+        if wanted == LATEST:
+            raise UsageError(f"'{LATEST}' is a channel's name. Give another --name.")
         if wanted in taken:
             raise UsageError(f"The matrix has a pin or series '{wanted}'. Give another --name.")
         return wanted

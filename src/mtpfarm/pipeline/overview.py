@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 
-from mtpfarm import backends, locations
+from mtpfarm import backends, locations, machine
 from mtpfarm.compile.packaging.limits import limits
 from mtpfarm.compile.toolchains.locked import toolchains_of
 from mtpfarm.errors import EngineError, UsageError
 from mtpfarm.events import Silent
 from mtpfarm.executors import registry
 from mtpfarm.executors.base import Executor
-from mtpfarm.matrix.project import Project, Target, release_tag
+from mtpfarm.matrix.project import Project, Target
 from mtpfarm.systems import host_platform
 from mtpfarm.verify.checks import prerequisites
 
@@ -58,7 +58,7 @@ class Overview:
 def overview(project: Project) -> Overview:
     matrix = project.matrix
     pins = [
-        PinRow(name, pin.commit, release_tag(pin), name == matrix.default_pin, pin.checked)
+        PinRow(name, pin.commit, project.tag(name), name == matrix.default_pin, pin.checked)
         for name, pin in matrix.pins.items()
     ]
     choose = partial(
@@ -69,8 +69,9 @@ def overview(project: Project) -> Overview:
         reporter=Silent(),
     )
     executors = [choose("native")]
-    with suppress(EngineError):
-        executors.append(choose("docker"))
+    if machine.may_have_docker():
+        with suppress(EngineError):
+            executors.append(choose("docker"))
     missing_image = cache(prerequisites.missing_image)
     variants = []
     for name, variant in matrix.variants.items():

@@ -8,10 +8,10 @@ from mtpfarm import locations
 from mtpfarm.errors import PatchError, SourceError, UsageError
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.source import series
-from mtpfarm.source.git import git
 from mtpfarm.source.worktree import WorkTree, left_by_bump
 
 PATCHABLE = ("common/", "src/", "tests/", "tools/")
+"""What `check` allows a series that lists no folders under `touches`."""
 
 
 class State(StrEnum):
@@ -37,15 +37,16 @@ def check(farm: Farm, name: str) -> SeriesStatus:
         if pin.checked:
             raise
         return SeriesStatus(name, State.UNCHECKED, "its commit is out of reach")
+    touches = farm.project.series(pin).touches
     try:
         tree = series.apply(farm.store, pin.commit, patches)
+        series.require_within(
+            farm.store, pin.commit, tree, PATCHABLE if touches is None else touches
+        )
     except PatchError as error:
         return SeriesStatus(name, State.FAILS, str(error))
 
-    touched = git(farm.store.path, "diff", "--name-only", pin.commit, tree).splitlines()
-    if strays := [path for path in touched if not path.startswith(PATCHABLE)]:
-        detail = f"it changes {', '.join(strays)}; patches stay within {', '.join(PATCHABLE)}"
-        return SeriesStatus(name, State.FAILS, detail)
+    touched = farm.store.changed_files(pin.commit, tree)
     combined = series.combined_file(folder)
     try:
         current = series.apply(farm.store, pin.commit, [series.Patch.read(combined)]) == tree
@@ -88,7 +89,8 @@ def add(farm: Farm, name: str, file: Path) -> list[str]:
         series.Patch.read(file),
         work_tree(farm, name),
     )
-    series.apply(farm.store, pin.commit, [*series.read_series(farm.series_folder(pin)), patch])
+    farm.patched(pin, [*series.read_series(farm.series_folder(pin)), patch])
     tree.open()
-    tree.commit(patch)
+    for part in patch.parts():
+        tree.commit(part)
     return tree.save()

@@ -3,19 +3,28 @@
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from mtpfarm.addresses import without_passwords
+from mtpfarm.compile.packaging.staleness import changes_since
 from mtpfarm.compile.toolchains import locked
 from mtpfarm.errors import UsageError
 from mtpfarm.formats import keys
-from mtpfarm.matrix.project import Project, Target, release_tag
+from mtpfarm.formats.manifest import Manifest
+from mtpfarm.formats.report import Level, Report, Status
+from mtpfarm.matrix.project import Project, Target
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.release import contents, selection
+from mtpfarm.release.changes import Previous
 from mtpfarm.release.jobs import Schedule, schedule
+from mtpfarm.source import series
+
+_MOST_NAMED = 6
 
 
 def pin_of_tag(project: Project, tag: str) -> str:
-    pins = {release_tag(pin): name for name, pin in project.matrix.pins.items()}
+    pins = {project.tag(name): name for name in project.matrix.pins}
     if tag not in pins:
         raise UsageError(f"No pin of the matrix has the tag '{tag}'. It has: {', '.join(pins)}.")
     return pins[tag]
@@ -39,10 +48,40 @@ def assembled(
     pin: str | None,
     variants: Sequence[str] | None,
     key: keys.SecretKey | None,
+    previous: Previous | None = None,
 ) -> Iterator[contents.Contents]:
-    matrix = farm.project.matrix
-    chosen = selection.select(farm.project, dist, pin, variants, farm.reporter)
+    matrix, doubts = farm.project.matrix, partial(_doubts, farm)
+    chosen = selection.select(farm.project, dist, pin, variants, farm.reporter, doubts)
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as scratch:
         yield contents.assemble(
-            chosen, Path(scratch), upstream=matrix.upstream, default_pin=matrix.default_pin, key=key
+            chosen,
+            Path(scratch),
+            upstream=without_passwords(matrix.upstream),
+            default_pin=matrix.default_pin,
+            key=key,
+            previous=previous,
+        )
+
+
+def _doubts(farm: Farm, target: Target, manifest: Manifest, report: Report) -> Iterator[str]:
+    from mtpfarm.verify.due import due_checks  # slow to import
+
+    patches = series.read_series(farm.series_folder(target.pin))
+    try:
+        changes = changes_since(
+            manifest, target, locked.toolchains_of(farm.project, target), patches
+        )
+    except UsageError as error:
+        yield str(error)
+    else:
+        if changes:
+            more = f", and {len(changes) - _MOST_NAMED} more" if changes[_MOST_NAMED:] else ""
+            named = ", ".join(changes[:_MOST_NAMED]) + more
+            yield f"these changed since it was built: {named}. Build again"
+    ran = {check.title for check in report.checks if check.status is not Status.NOT_RUN}
+    due = due_checks(manifest, report.level or Level.AUDITED)
+    if left_out := [title for title in due if title not in ran]:
+        yield (
+            f"its report leaves out {len(left_out)} checks, such as '{left_out[0]}'. "
+            "Run `verify --full --save` on it, with its test bundle beside it"
         )

@@ -20,11 +20,9 @@ def lock(farm: Farm, only: str | None) -> None:
     from mtpfarm.compile.toolchains.solve import solve  # slow to import
 
     project, toolchains = farm.project, farm.project.matrix.toolchains
-    if only and only not in toolchains:
-        raise UsageError(f"Unknown toolchain '{only}'. {suggestion(only, toolchains)}")
+    if only:
+        _require_lockable(farm, only)
     lockable = [name for name, row in toolchains.items() if KINDS[row.kind].is_locked]
-    if only and only not in lockable:
-        raise UsageError(f"Toolchain '{only}' has no lock. Only those of the kind conda have one.")
     farm.hold_cache()
     failures = []
     for name in [only] if only else lockable:
@@ -47,8 +45,17 @@ def lock(farm: Farm, only: str | None) -> None:
         raise ToolchainError("\n".join(failures))
 
 
+def _require_lockable(farm: Farm, name: str) -> None:
+    toolchains = farm.project.matrix.toolchains
+    if name not in toolchains:
+        raise UsageError(f"Unknown toolchain '{name}'. {suggestion(name, toolchains)}")
+    if not KINDS[toolchains[name].kind].is_locked:
+        raise UsageError(f"Toolchain '{name}' has no lock. Only those of the kind conda have one.")
+
+
 def native_prefix(farm: Farm, name: str) -> Path:
     """Install a conda toolchain on this machine, unless it is there."""
+    _require_lockable(farm, name)
     row = farm.project.matrix.toolchains[name]
     platform = next((each for each in row.platforms if each == host_platform()), None)
     if platform is None:

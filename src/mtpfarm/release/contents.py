@@ -1,4 +1,4 @@
-"""Every file of a release. Nothing in them depends on when or where they are made."""
+"""Every file of a release. Nothing in them depends on when they are made."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +7,7 @@ from mtpfarm import files
 from mtpfarm.formats import keys, names
 from mtpfarm.formats.index import SIGNATURE, SUMS, Archive, File, Release
 from mtpfarm.release import pages, wheel
+from mtpfarm.release.changes import Previous, changes_since
 from mtpfarm.release.sbom import sbom
 from mtpfarm.release.selection import COMBINED_PATCH, Chosen, Selection
 
@@ -28,6 +29,7 @@ def assemble(
     upstream: str,
     default_pin: str,
     key: keys.SecretKey | None,
+    previous: Previous | None = None,
 ) -> Contents:
     """Without a key, for a dry run, there is no signature."""
     paths: dict[str, Path] = {}
@@ -68,7 +70,9 @@ def assemble(
             public_key=keys.spelt(key.get_public_key()) if key else "",
         )
 
-    write(NOTES, pages.notes(release(), upstream, list(first.manifest.patches)).encode())
+    sboms = {entry.sbom: paths[entry.sbom].read_bytes() for entry in archives}
+    changes = {previous.release.tag: changes_since(previous, release(), sboms)} if previous else {}
+    write(NOTES, pages.notes(release(), upstream, list(first.manifest.patches), changes).encode())
     write(CLAIM, release().model_dump_json(indent=1).encode() + b"\n")
     sums = "".join(f"{described[name].sha256}  {name}\n" for name in sorted(described)).encode()
     write(SUMS, sums)

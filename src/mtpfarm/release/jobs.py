@@ -40,6 +40,8 @@ class ArchiveJob:
     software_device: bool
     """The device checks can run on this runner too."""
     wine: bool
+    images: tuple[str, ...] = ()
+    """Those that its toolchains are built on, for the runner to pull."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,16 +161,19 @@ def _shared(project: Project, targets: list[Target]) -> list[SharedJob]:
 
 
 def _archive(project: Project, target: Target) -> ArchiveJob:
-    toolchains = (plugin.toolchain for plugin in target.plugins.values())
+    toolchains = (target.core.toolchain, *(plugin.toolchain for plugin in target.plugins.values()))
+    rows, executor = project.matrix.toolchains, _executor(project, *toolchains)
+    images = (rows[name].image or project.matrix.base_image for name in toolchains)
     return ArchiveJob(
         id=_id(target),
         platform=target.platform,
         runner=target.row.runner or systems.PLATFORMS[target.built_on].hosted_runner,
         variant=target.variant_name,
         archive=target.archive_name,
-        executor=_executor(project, target.core.toolchain, *toolchains),
+        executor=executor,
         required=_is_required(target),
         oldest_image=target.variant.limits.oldest_image,
         software_device=_has_software_device(target),
         wine=_needs_wine(target),
+        images=tuple(dict.fromkeys(images)) if executor == "docker" else (),
     )

@@ -1,5 +1,6 @@
 """What people read: a release's notes, and a store's download page."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -8,6 +9,9 @@ from mtpfarm import systems
 from mtpfarm.backends import BACKENDS
 from mtpfarm.formats.index import LATEST, SIGNATURE, SUMS, Archive, Index, Release
 from mtpfarm.stores.base import PublicPages
+
+OLDER = "all-releases.html"
+_MOST_SHOWN = 20
 
 
 def suits(archive: Archive) -> str:
@@ -47,14 +51,26 @@ def _render(template: str, **values: object) -> str:
     return templates.get_template(template).render(sums=SUMS, signature=SIGNATURE, **values)
 
 
-def notes(release: Release, upstream: str, patches: list[str]) -> str:
-    return _render("notes.md.j2", release=release, upstream=upstream, patches=patches)
+def notes(
+    release: Release,
+    upstream: str,
+    patches: list[str],
+    changes: Mapping[str, Sequence[str]] | None = None,
+) -> str:
+    """`changes` are by the tag that they are since."""
+    values = {"release": release, "upstream": upstream, "patches": patches}
+    return _render("notes.md.j2", changes=changes or {}, **values)
 
 
 def public_pages(index: Index, public_key: str) -> PublicPages:
     latest = index.channels.get(LATEST)
     releases = index.releases[::-1]
-    page = _render("page.html.j2", releases=releases, latest=latest, public_key=public_key)
+    current = set(index.channels.values())
+    shown = [each for at, each in enumerate(releases) if at < _MOST_SHOWN or each.tag in current]
+    older = {OLDER: _render("older.html.j2", releases=releases)} if shown != list(releases) else {}
+    page = _render(
+        "page.html.j2", releases=shown, latest=latest, public_key=public_key, older=older and OLDER
+    )
     # A channel whose releases were all withdrawn is left empty.
     channels = {
         f"channels/{name}": f"{index.channels[name]}\n".encode() if name in index.channels else b""
@@ -63,5 +79,6 @@ def public_pages(index: Index, public_key: str) -> PublicPages:
     return PublicPages(
         latest=latest,
         withdrawn=frozenset(each.tag for each in index.releases if each.yanked is not None),
-        pages={"index.html": page.encode(), **channels},
+        pages={name: text.encode() for name, text in (older | {"index.html": page}).items()}
+        | channels,
     )

@@ -4,11 +4,15 @@ The order is: claim the tag, upload, read back, reveal, write the index, update 
 Each step can be repeated, and looks at the store before it acts.
 """
 
+import hashlib
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
 
 from pydantic import ValidationError
 
@@ -17,9 +21,10 @@ from mtpfarm.events import Reporter
 from mtpfarm.formats import keys
 from mtpfarm.formats.index import INDEX, Index, Release
 from mtpfarm.release import pages
+from mtpfarm.release.changes import Previous
 from mtpfarm.release.contents import CLAIM, NOTES, Contents
 from mtpfarm.stores import transfer
-from mtpfarm.stores.base import PublicPages, Store
+from mtpfarm.stores.base import MAX_DOCUMENT_BYTES, MissingError, PublicPages, Store, retried, whole
 from mtpfarm.suggestions import suggestion
 
 _MOST_RACES = 20
@@ -38,32 +43,71 @@ class Publisher:
         """Raises if its tag stands for other archives."""
         return _holds(self._index()[0], release)
 
+    def previous(self, pin: str, tag: str) -> Previous | None:
+        """The pin's last release before this tag. It stays the same once the tag is released."""
+        before = takewhile(lambda each: each.tag != tag, self._index()[0].releases)
+        if (release := [None, *(each for each in before if each.pin == pin)][-1]) is None:
+            return None
+        sboms = {}
+        for name in (archive.sbom for archive in release.archives):
+            with suppress(MissingError):
+                content = retried(partial(self._whole, release.tag, name))
+                if hashlib.sha256(content).hexdigest() == release.files[name].sha256:
+                    sboms[name] = content
+        return Previous(release, sboms)
+
+    def try_index(self) -> str:
+        """Raises unless this key may sign the store's index, and the result could be read."""
+        index, _ = self._index()
+        self._prepared(index)
+        return f"{self.store} has {len(index.releases)} releases, and trusts the key"
+
     def publish(self, contents: Contents) -> bool:
         """False if these archives were released already."""
-        release = contents.release
-        if new := not self.is_published(release):
-            self._put_files(contents)
+        release, (index, _) = contents.release, self._index()
         dated = release.model_copy(update={"published": datetime.now(UTC).replace(microsecond=0)})
+        if new := not _holds(index, release):
+            self._prepared(index.with_release(dated))  # it refuses before anything is uploaded
+            self._put_files(contents)
         index = self._change(lambda old: old if _holds(old, release) else old.with_release(dated))
         held = index.find(release.tag) or release
-        # Someone may have abandoned the tag while we wrote the index.
-        if lost := sorted(held.files.keys() - self.store.names(release.tag)):
-            if held.files != release.files:
-                raise StoreError(
-                    f"{self.store} has lost {', '.join(lost)} of {release.tag}. Publish from the "
-                    "same dist/ and mtpfarm as at first, or `yank` it."
-                )
-            self.reporter.note(f"putting back {len(lost)} files that {self.store} has lost")
-            self._put_files(contents)
+        # Someone may have abandoned the tag while we wrote the index. An old file may have rotted.
+        present = self.store.names(release.tag)
+        if lost := [
+            name
+            for name in held.files
+            if name not in present
+            or not (new or transfer.arrives_intact(self.store, held, name, self.reporter))
+        ]:
+            self._put_back(lost, held, contents)
             self.store.show(self._public_pages(index))
         if held.yanked is not None:
             self.reporter.note(f"{release.tag} was withdrawn, and stays so: {held.yanked}")
         return new
 
+    def _put_back(self, lost: list[str], held: Release, contents: Contents) -> None:
+        ours = [name for name in lost if contents.release.files.get(name) == held.files[name]]
+        self.reporter.note(f"putting back {len(ours)} files that {self.store} has lost or damaged")
+        if CLAIM in ours:
+            if CLAIM in self.store.names(held.tag):
+                self.store.remove(held.tag, CLAIM)
+            self._claim(contents)
+        self._upload(contents, ours)
+        if NOTES in ours:
+            self._reveal(contents)
+        if others := [name for name in lost if name not in ours]:
+            raise StoreError(
+                f"{self.store} has lost or damaged {', '.join(others)} of {held.tag}. Publish "
+                "from the same dist/, key and mtpfarm as at first, or `yank` it."
+            )
+
     def yank(self, tag: str, reason: str) -> Index:
+        if reason != reason.encode(errors="replace").decode():
+            raise UsageError("The reason is not UTF-8. Check the encoding of your terminal.")
+
         def withdrawn(index: Index) -> Index:
             if (release := index.find(tag)) is None:
-                known = suggestion(tag, [each.tag for each in index.releases])
+                known = suggestion(tag, [each.tag for each in reversed(index.releases)])
                 raise UsageError(
                     f"{self.store} has no release {tag}. {known if index.releases else ''}"
                 )
@@ -81,7 +125,10 @@ class Publisher:
 
     def _put_files(self, contents: Contents) -> None:
         self._claim(contents)
-        self._upload(contents)
+        self._upload(contents, list(contents.paths))
+        self._reveal(contents)
+
+    def _reveal(self, contents: Contents) -> None:
         self.store.reveal(contents.release.tag, contents.paths[NOTES].read_text(encoding="utf-8"))
 
     def _public_pages(self, index: Index) -> PublicPages:
@@ -103,22 +150,22 @@ class Publisher:
             + ("." if same_archives else f". {_RAISE_THE_REVISION}")
         )
 
-    def _upload(self, contents: Contents) -> None:
+    def _upload(self, contents: Contents, names: list[str]) -> None:
         release, tag = contents.release, contents.release.tag
         present = self.store.names(tag)
-        for name, path in contents.paths.items():
+        for name in names:
             if name in present:
                 if transfer.arrives_intact(self.store, release, name, self.reporter):
                     continue
                 self.store.remove(tag, name)
             with transfer.reported(f"upload {name}", release.files[name].size, self.reporter):
-                self.store.upload(tag, path)
+                self.store.upload(tag, contents.paths[name])
             if not transfer.arrives_intact(self.store, release, name, self.reporter):
                 raise StoreError(
                     f"{name} came back from {self.store} with other bytes, so nothing was "
                     "released. Publish again to replace it."
                 )
-        if lost := contents.paths.keys() - self.store.names(tag):
+        if lost := set(names) - self.store.names(tag):
             raise StoreError(f"{self.store} has lost {', '.join(sorted(lost))}. Publish again.")
 
     def _index(self) -> tuple[Index, str | None]:
@@ -127,6 +174,21 @@ class Publisher:
         trusted = [self.key.get_public_key(), *self.former_keys]
         return Index.checked(found.content, trusted), found.version
 
+    def _whole(self, tag: str, name: str) -> bytes:
+        return whole(self.store.stream(tag, name), name)
+
+    def _prepared(self, index: Index) -> bytes:
+        """Signed, after making all that follows from it, and reading it as a downloader will."""
+        self._public_pages(index)
+        content = index.signed_by(self.key)
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise StoreError(
+                f"{INDEX} of {self.store} would pass {MAX_DOCUMENT_BYTES // 2**20} MiB, which "
+                "readers refuse, so nothing was changed. Publish to a new place."
+            )
+        Index.checked(content, [self.key.get_public_key()])
+        return content
+
     def _change(self, change: Callable[[Index], Index]) -> Index:
         """Until the store holds the change, and public pages made from its newest index."""
         shown = None
@@ -134,7 +196,7 @@ class Publisher:
             index, version = self._index()
             changed = change(index)
             if changed != index:
-                if not self.store.swap(INDEX, changed.signed_by(self.key), version):
+                if not self.store.swap(INDEX, self._prepared(changed), version):
                     time.sleep(random.uniform(0, 0.1 * attempt))
             elif index == shown:
                 return index

@@ -1,6 +1,6 @@
 """Which archives of `dist/` make the release, and every reason why they cannot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from mtpfarm.errors import ArchiveError, CheckFailedError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.formats import names, packing
 from mtpfarm.formats.manifest import MANIFEST, Manifest
-from mtpfarm.formats.report import Level, Report, Status
+from mtpfarm.formats.report import Level, Report
 from mtpfarm.matrix.project import Project, Target
 
 NPM_LICENCES = "licenses/web-ui.txt"
@@ -20,9 +20,6 @@ LEVELS = {
     "software": Level.SOFTWARE,
     "hardware": Level.HARDWARE,
 }
-# Their checks need qemu, Docker, a GPU, or tools that a matrix may leave out of its archives. Every
-# other check must have run.
-_MAY_BE_LEFT_OUT = ("portability", "device", "programs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +39,10 @@ class Chosen:
     @property
     def level(self) -> Level:
         return self.report.level or Level.AUDITED
+
+
+Doubts = Callable[[Target, Manifest, Report], Iterable[str]]
+"""The causes that only the other stages can find: a stale archive, and checks that are due."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def select(
     pin: str | None,
     variants: Sequence[str] | None,
     reporter: Reporter,
+    doubts: Doubts = lambda *_: (),
 ) -> Selection:
     targets = targets_of(project, pin, variants)
     present = {target.variant_name for target in targets if (dist / target.archive_name).exists()}
@@ -77,6 +79,8 @@ def select(
         path = dist / target.archive_name
         asked_for = bool(variants) and (path.exists() or target.variant_name not in present)
         candidate, causes = _examine(target, path)
+        if candidate:
+            causes += doubts(target, candidate.manifest, candidate.report)
         if candidate and not causes:
             chosen.append(candidate)
         elif asked_for or target.row.standing == "required":
@@ -139,18 +143,6 @@ def _report_causes(target: Target, path: Path, report: Report) -> Iterator[str]:
     if not level.reaches(due):
         flag = "--device" if target.gpu else "--full"
         yield f"its level is '{level}', below '{due}'. Run `verify {flag} --save` on it"
-    ran_on_a_gpu = target.gpu and level.reaches(Level.SOFTWARE)
-    left_out = [
-        check
-        for check in report.checks
-        if check.status is Status.NOT_RUN
-        and (check.group not in _MAY_BE_LEFT_OUT or (check.group == "device" and ran_on_a_gpu))
-    ]
-    if left_out:
-        yield (
-            f"its report leaves out {len(left_out)} checks, such as '{left_out[0].title}'. "
-            "Run `verify --full --save` on it, with its test bundle beside it"
-        )
 
 
 def _manifest_causes(target: Target, manifest: Manifest) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mtpfarm import processes
+from mtpfarm.addresses import without_passwords
 from mtpfarm.errors import SourceError, StorageError, UsageError
 
 _CONNECTION_VARIABLES = ("GIT_SSL_", "GIT_SSH", "GIT_PROXY", "GIT_CONFIG", "GIT_ASKPASS")
@@ -54,7 +55,7 @@ def git_bytes(
         message = (result.stderr or result.stdout).decode(errors="replace").strip()
         if any(sign in message for sign in _SIGNS_OF_A_FULL_DISK):
             raise StorageError(f"git cannot write: the disk of {folder} is full. Free some space.")
-        raise GitError(message)
+        raise GitError(without_passwords(message))
     return result.stdout
 
 

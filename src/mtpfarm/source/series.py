@@ -1,6 +1,7 @@
 """A series: numbered patch files, applied strictly to a commit."""
 
 import codecs
+import email
 import hashlib
 import re
 import tempfile
@@ -14,6 +15,9 @@ from mtpfarm.source.store import SourceStore
 
 COMBINED = "mtp-prompt-cache-fix.patch"
 MAX_BYTES = 4 * 2**20
+_MAIL_START = re.compile(rb"^(?=From \S+ +\w{3} \w{3} +\d+ [\d:]+ .*\d{4}$)", re.MULTILINE)
+_DIFF_START = re.compile(rb"^(diff |--- \S)", re.MULTILINE)
+_ENCODED = re.compile(rb"(?im)^Content-Transfer-Encoding: *(base64|quoted-printable)")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,19 @@ class Patch:
         if content.count(b"\r\n") == content.count(b"\n"):  # saved on Windows
             content = content.replace(b"\r\n", b"\n")
         return cls(path.name, content if content.endswith(b"\n") else content + b"\n")
+
+    def parts(self) -> list["Patch"]:
+        """The mails of a mailbox, without a cover letter. Anything else is one part."""
+        mails = _MAIL_START.split(self.content)[1:] if _MAIL_START.match(self.content) else []
+        parts = [Patch(self.name, mail) for mail in mails]
+        return [part for part in parts if _DIFF_START.search(part.diff())] or [self]
+
+    def diff(self) -> bytes:
+        """A mail program may have encoded the body."""
+        if _ENCODED.search(self.content.partition(b"\n\n")[0]):
+            body = email.message_from_bytes(self.content).get_payload(decode=True)
+            return body if isinstance(body, bytes) else self.content
+        return self.content
 
     @property
     def sha256(self) -> str:
@@ -57,8 +74,8 @@ def apply(store: SourceStore, commit: str, patches: Sequence[Patch]) -> str:
     """The id of the patched tree. It is made in a throwaway index, so a failure leaves nothing."""
     with store.index(commit) as in_index, tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "patch")
-        for patch in patches:
-            file.write_bytes(patch.content)
+        for patch in (part for whole in patches for part in whole.parts()):
+            file.write_bytes(patch.diff())
             try:
                 in_index("apply", "--cached", "--whitespace=nowarn", file)
             except GitError as error:
@@ -66,6 +83,16 @@ def apply(store: SourceStore, commit: str, patches: Sequence[Patch]) -> str:
                     f"{patch.name} does not apply to {commit[:12]}: {_locate(patch, str(error))}"
                 ) from error
         return in_index("write-tree")
+
+
+def require_within(store: SourceStore, commit: str, tree: str, folders: Sequence[str]) -> None:
+    allowed = tuple(f"{folder.rstrip('/')}/" for folder in folders)
+    changed = store.changed_files(commit, tree)
+    if strays := [path for path in changed if not f"{path}/".startswith(allowed)]:
+        raise PatchError(
+            f"The series changes {', '.join(strays)}, but its patches stay within "
+            f"{', '.join(allowed)}. To allow more, edit its `touches` in the matrix."
+        )
 
 
 def _locate(patch: Patch, message: str) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from mtpfarm import files
+from mtpfarm import files, locations
+from mtpfarm.addresses import without_passwords
 from mtpfarm.errors import SourceError, UsageError
 from mtpfarm.events import Reporter, Silent
 from mtpfarm.matrix.model import Pin, SourcePackage
@@ -16,6 +17,7 @@ from mtpfarm.source.git import GitError, git, git_bytes
 
 REACH_SECONDS = 8
 _LIST_SECONDS = 60
+_NO_TAGS = "A package knows no tags. Set MTPFARM_SOURCE to git, or to a clone."
 
 InIndex = Callable[..., str]
 
@@ -39,7 +41,7 @@ class SourceStore:
             raise UsageError(f"'{name}' is not the name of a commit or a tag.")
         choice = os.environ.get("MTPFARM_SOURCE") or "git"
         if choice == "pypi":
-            raise UsageError("A package knows no tags. Set MTPFARM_SOURCE to git, or to a clone.")
+            raise UsageError(_NO_TAGS)
         if choice != "git":
             try:
                 return git(_clone(choice), "rev-parse", "--verify", f"{name}^{{commit}}")
@@ -47,15 +49,27 @@ class SourceStore:
                 raise SourceError(f"{choice} has no commit or tag '{name}'.") from error
         with files.locked(self.path, "source", self._reporter):
             self._create()
+        shown = without_passwords(upstream)
         wanted = (f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}")
         try:
             listed = self._list_remote(upstream, *wanted, timeout=_LIST_SECONDS)
         except SourceError as error:
             cause = str(error).splitlines()[0]
-            raise SourceError(f"Cannot ask {upstream} for '{name}': {cause}") from error
+            raise SourceError(f"Cannot ask {shown} for '{name}': {cause}") from error
         if commit := next((listed[each] for each in wanted if each in listed), None):
             return commit
-        raise SourceError(f"{upstream} has no tag or branch '{name}'. A hash must be given whole.")
+        raise SourceError(f"{shown} has no tag or branch '{name}'. A hash must be given whole.")
+
+    def build_numbers(self, upstream: str) -> list[int]:
+        """Of upstream's tags `bNNNN`."""
+        choice = os.environ.get("MTPFARM_SOURCE") or "git"
+        if choice == "pypi":
+            raise UsageError(_NO_TAGS)
+        with files.locked(self.path, "source", self._reporter):
+            self._create()
+        url = upstream if choice == "git" else str(_clone(choice))
+        listed = self._list_remote(url, "refs/tags/b*", timeout=_LIST_SECONDS)
+        return [int(tag[1]) for name in listed if (tag := re.fullmatch(r"refs/tags/b(\d+)", name))]
 
     def fetch(self, pin: Pin, upstream: str) -> None:
         self.fetch_commit(pin.commit, upstream, pin.source_package)
@@ -106,8 +120,8 @@ class SourceStore:
         try:
             argv = ("ls-remote", "--", url, *references)
             lines = git_bytes(self.path, *argv, remote=True, timeout=timeout).decode().splitlines()
-        except subprocess.TimeoutExpired as error:
-            raise SourceError(f"no answer in {timeout} s") from error
+        except subprocess.TimeoutExpired:
+            raise SourceError(f"no answer in {timeout} s") from None  # its text has the address
         return {reference: commit for commit, reference in map(str.split, lines)}
 
     def _from_remote(self, url: str, commit: str) -> None:
@@ -188,6 +202,6 @@ def _reference(commit: str) -> str:
 
 
 def _clone(choice: str) -> Path:
-    if not (clone := Path(choice).expanduser().resolve()).is_dir():
+    if not (clone := locations.typed(choice).resolve()).is_dir():
         raise UsageError(f"MTPFARM_SOURCE is '{choice}'. Give git, pypi or a clone's folder.")
     return clone

@@ -7,6 +7,7 @@ from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.stores.base import Source, Store
 
+_GITHUB = re.compile(r"github:([\w.-]+/[\w.-]+)")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -15,7 +16,7 @@ def open_store(address: str, *, patient: bool = True) -> Store:
         from mtpfarm.stores.s3 import S3Store
 
         return S3Store(found[1], found[2] or "", patient=patient)
-    if found := re.fullmatch(r"github:([\w.-]+/[\w.-]+)", address):
+    if found := _GITHUB.fullmatch(address):
         from mtpfarm.stores.github import GitHubStore
 
         return GitHubStore(found[1])
@@ -35,6 +36,10 @@ def open_source(address: str) -> Source:
         from urllib.request import url2pathname
 
         return open_store(url2pathname(urlsplit(address).path))
+    if found := _GITHUB.fullmatch(address):
+        from mtpfarm.stores.github import source_of
+
+        return source_of(found[1])
     if not address.startswith(("https://", "http://")):
         return open_store(address)
     try:

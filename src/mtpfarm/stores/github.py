@@ -20,6 +20,7 @@ from mtpfarm.stores import base, web
 from mtpfarm.stores.base import MissingError, PublicPages, TransientError, Versioned
 
 BRANCH = "release-index"
+_API, _SITE = "https://api.github.com", "https://github.com"
 MAX_ASSET_BYTES = 2**31 - 1
 _WITHDRAWN = "Withdrawn: "
 _CONFLICT, _REJECTED = 409, 422
@@ -27,17 +28,22 @@ _CONFLICT, _REJECTED = 409, 422
 Json = dict[str, Any]
 
 
+class _NotListedError(TransientError):
+    pass
+
+
 class GitHubStore:
     def __init__(self, repository: str) -> None:
         self._repository = repository
-        api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+        api = os.environ.get("GITHUB_API_URL") or _API
         self._api = f"{api.rstrip('/')}/repos/{repository}"
         self._releases: dict[str, Json] = {}
+        self._sent: dict[str, set[str]] = {}
         self._session = requests.Session()
         self._session.headers.update(
             {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         )
-        if token := (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip():
+        if token := _token():
             self._session.auth = _bearer(token)
 
     def __str__(self) -> str:
@@ -100,8 +106,24 @@ class GitHubStore:
         return self._releases[tag]
 
     def _assets(self, tag: str) -> dict[str, Json]:
-        listing = self._listing(f"releases/{self._release(tag)['id']}/assets")
-        return {asset["name"]: asset for asset in listing}
+        """The listing can lag behind an upload."""
+        listed: dict[str, Json] = {}
+
+        def attempt() -> None:
+            listing = self._listing(f"releases/{self._release(tag)['id']}/assets")
+            found = {asset["name"]: asset for asset in listing}
+            listed.clear()
+            listed.update(found)
+            if awaited := self._sent.get(tag, set()) - found.keys():
+                raise _NotListedError(f"{self} does not list {min(awaited)}.")
+
+        try:
+            base.retried(attempt)
+        except StoreError as error:
+            if not isinstance(error.__cause__, _NotListedError):
+                raise
+            del self._sent[tag]  # they are really gone
+        return listed
 
     def names(self, folder: str) -> set[str]:
         try:
@@ -142,8 +164,10 @@ class GitHubStore:
     def _new_draft(self, tag: str) -> Json:
         draft = {"tag_name": tag, "name": tag, "draft": True}
         # Where the tag does not exist yet, GitHub would put it on the default branch's head.
-        if os.environ.get("GITHUB_REPOSITORY") == self._repository and "GITHUB_SHA" in os.environ:
-            draft["target_commitish"] = os.environ["GITHUB_SHA"]
+        is_ours = os.environ.get("GITHUB_REPOSITORY") == self._repository
+        commit = os.environ.get("GITHUB_SHA") if is_ours else None
+        if commit and not self._call("GET", f"git/ref/tags/{quote(tag)}", [404]).ok:
+            draft["target_commitish"] = commit
         return dict(self._call("POST", "releases", json=draft).json())
 
     def upload(self, folder: str, path: Path) -> None:
@@ -158,6 +182,7 @@ class GitHubStore:
 
     def remove(self, folder: str, name: str) -> None:
         if held := self._assets(folder).get(name):
+            self._sent.get(folder, set()).discard(name)
             self._call("DELETE", held["url"], [404])
 
     def _send(self, tag: str, name: str, body: object) -> None:
@@ -172,9 +197,11 @@ class GitHubStore:
         response = web.request(self._session, "POST", url, [_REJECTED], **options)
         if not response.ok:
             raise TransientError(f"{self} did not take {name}: {response.text[:200]}")
+        self._sent.setdefault(tag, set()).add(name)
 
     def discard(self, folder: str) -> bool:
-        found = self._all_of(folder)
+        known = [self._releases[folder]] if folder in self._releases else []  # the listing can lag
+        found = self._all_of(folder) or known
         if not all(release["draft"] for release in found):
             raise TagTakenError(
                 f"{folder} is public on {self}, and people may have it. Publish the same files "
@@ -183,6 +210,7 @@ class GitHubStore:
         for release in found:
             self._call("DELETE", f"releases/{release['id']}", [404])
         self._releases.pop(folder, None)
+        self._sent.pop(folder, None)
         return bool(found)
 
     def _change(self, tag: str, **changes: object) -> None:
@@ -204,6 +232,39 @@ class GitHubStore:
             latest = self._call("GET", "releases/latest", [404])
             if latest.json().get("tag_name") != public.latest:
                 self._change(public.latest, make_latest="true")
+
+
+class _Downloads:
+    """What anyone may fetch. These addresses do not count against the API's limit."""
+
+    def __init__(self, site: str, repository: str) -> None:
+        self._repository = repository
+        self._documents = web.WebSource(f"{site}/{repository}/raw/{BRANCH}")
+        self._assets = web.WebSource(f"{site}/{repository}/releases/download")
+
+    def __str__(self) -> str:
+        return f"github:{self._repository}"
+
+    def read(self, name: str) -> Versioned | None:
+        return self._documents.read(name)
+
+    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+        return self._assets.stream(folder, name)
+
+
+def source_of(repository: str) -> base.Source:
+    """A token means the API, since the repository may be private. So does an unknown site."""
+    is_public_api = (os.environ.get("GITHUB_API_URL") or _API) == _API
+    site = os.environ.get("GITHUB_SERVER_URL") or (_SITE if is_public_api else None)
+    return (
+        _Downloads(site.rstrip("/"), repository)
+        if site and not _token()
+        else GitHubStore(repository)
+    )
+
+
+def _token() -> str:
+    return (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip()
 
 
 def _precedence(release: Json) -> tuple[bool, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import boto3
 import boto3.exceptions
+import botocore
 import botocore.exceptions
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
@@ -46,7 +47,10 @@ class S3Store:
         )
         with self._errors():
             try:
-                self._client = boto3.Session().client("s3", config=config)
+                session = boto3.Session()
+                if session.get_credentials() is None:  # a public bucket needs none
+                    config = config.merge(Config(signature_version=botocore.UNSIGNED))
+                self._client = session.client("s3", config=config)
             except ValueError as error:
                 raise StoreError(f"{self}: {error}") from error
 
@@ -103,6 +107,11 @@ class S3Store:
         )
 
     def swap(self, name: str, content: bytes, version: str | None) -> bool:
+        # Ceph and DigitalOcean Spaces give an ETag in quotes, and match it only without.
+        spellings = dict.fromkeys((version, version and version.strip('"')))
+        return any(self._put_if(name, content, each) for each in spellings)
+
+    def _put_if(self, name: str, content: bytes, version: str | None) -> bool:
         with self._errors():
             try:
                 self._put(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -10,12 +11,13 @@ from pathlib import Path
 
 from mtpfarm import files, processes, systems
 from mtpfarm.backends import BACKENDS
-from mtpfarm.errors import StorageError, ToolchainError
+from mtpfarm.errors import StorageError, ToolchainError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.toolchain_kinds import dockerfile
 from mtpfarm.toolchain_kinds.base import Description, Environment, Kind
 
 INSTALLER = Path(__file__).with_name("install_conda.py")
+_UNUSABLE = re.compile(r'[,=\[\];:"\\<>|`#$%\n]')  # CMake or GCC trips over each
 
 
 class Conda(Kind):
@@ -45,6 +47,11 @@ class Conda(Kind):
     def install(
         self, environment: Environment, prefix: Path, cache: Path, reporter: Reporter
     ) -> None:
+        if unusable := _UNUSABLE.search("".join(cache.parts[1:])):
+            raise UsageError(
+                f"The toolchain cannot work in {cache}, whose path has '{unusable[0]}'. "
+                "Set MTPFARM_CACHE to another folder."
+            )
         # A conda prefix cannot be renamed into place, so a marker says that it is whole.
         marker, listing = prefix / "installed", prefix / "packages.json"
         title = f"toolchain {environment.name}"

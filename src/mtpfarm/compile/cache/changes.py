@@ -30,10 +30,12 @@ def explain(
     """Of entries that are as near, the earlier one counts."""
     records = [entry / _RECORD for entry in entries if (entry / _RECORD).exists()]
     now = json.loads(json.dumps(inputs))
-    candidates = [
-        dict(_differences(json.loads(path.read_bytes()), now, store, sources))
-        for path in records[:_MOST_COMPARED]
-    ]
+    candidates = []
+    for path in records[:_MOST_COMPARED]:
+        with suppress(ValueError):  # a damaged entry explains nothing
+            candidates.append(
+                dict(_differences(json.loads(path.read_bytes()), now, store, sources))
+            )
     if not candidates:
         return "never built here"
     nearest = min(candidates, key=lambda found: sum(max(1, len(n)) for n in found.values()))

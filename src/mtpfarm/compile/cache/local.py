@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mtpfarm import files
+from mtpfarm.compile.cache import seal
 from mtpfarm.compile.cache.remote import RemoteCache
 from mtpfarm.events import Halt, Reporter
 
@@ -46,6 +47,7 @@ class StepCache:
 
     def find(self, name: str, key: str, *, shared: bool = False) -> Path | None:
         entry = self.entry(name, key)
+        self._drop_if_damaged(entry, name)
         if shared and self._remotes and not entry.is_dir():
             with self._working_on(entry, name) as work:
                 if not entry.is_dir() and any(
@@ -81,9 +83,17 @@ class StepCache:
 
     def share(self, entry: Path) -> None:
         """Put an entry that this machine already had in each remote cache that lacks it."""
-        for remote in self._remotes:
+        self._drop_if_damaged(entry, entry.name)
+        for remote in self._remotes if entry.is_dir() else ():
             with self._working_on(entry, entry.name) as work:
                 remote.offer(entry, work)
+
+    def _drop_if_damaged(self, entry: Path, title: str) -> None:
+        if entry.is_dir() and not seal.is_intact(entry):
+            with self._working_on(entry, title) as work:
+                if entry.is_dir() and not seal.is_intact(entry):  # or another run has mended it
+                    self._reporter.note(f"warning: {title} is damaged in the cache, and is dropped")
+                    entry.rename(work / "damaged")
 
     @contextmanager
     def _working_on(self, entry: Path, title: str, halt: Halt | None = None) -> Iterator[Path]:
@@ -92,6 +102,7 @@ class StepCache:
             yield work
 
     def _enter(self, entry: Path, work: Path, shared: bool) -> Path:
+        seal.seal(work / "output")
         entry.parent.mkdir(exist_ok=True)
         (work / "output").rename(entry)
         os.utime(entry)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mtpfarm import files
+from mtpfarm.compile.cache import seal
 from mtpfarm.errors import ArchiveError, StoreError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.formats import tarball
@@ -46,7 +47,10 @@ class RemoteCache:
                 with files.scratch(scratch / "fetched") as folder:
                     try:
                         self._download(entry, name, folder / "packed")
-                        tarball.unpack(folder / "packed", folder / "unpacked").rename(output)
+                        unpacked = tarball.unpack(folder / "packed", folder / "unpacked")
+                        if not seal.is_intact(unpacked):
+                            raise ArchiveError(name)
+                        unpacked.rename(output)
                     except ArchiveError:
                         self._warn(f"has a corrupt {entry}, which is built again")
                         with self._writing():

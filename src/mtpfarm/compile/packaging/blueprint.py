@@ -4,6 +4,7 @@ It leaves out what changes no byte, such as mirrors, runners and other platforms
 those leaves the archive's hash as it is.
 """
 
+from collections.abc import Mapping
 from typing import Self
 
 from pydantic import JsonValue, ValidationError, model_validator
@@ -70,7 +71,10 @@ class Blueprint(Entry):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        target = plan.target
+        return cls.for_target(plan.target, plan.toolchains)
+
+    @classmethod
+    def for_target(cls, target: Target, toolchains: Mapping[str, LockedToolchain]) -> Self:
         pin = {"source_package": None, "checked": True, "series": "patches", "stock_fails": None}
         row = VariantPlatform(name=target.row.name, built_on=target.row.built_on)
         platforms = {target.platform: row}
@@ -83,7 +87,7 @@ class Blueprint(Entry):
             web_ui=target.web_ui,
             core=target.core,
             plugins={name: _as_built(plugin, target) for name, plugin in target.plugins.items()},
-            toolchains={name: Locked.of(each) for name, each in plan.toolchains.items()},
+            toolchains={name: Locked.of(each) for name, each in toolchains.items()},
         )
 
     @classmethod
@@ -129,6 +133,7 @@ class Blueprint(Entry):
             marks=self.marks,
             minimal=self.minimal,
             stock=manifest.stock,
+            suffix=manifest.suffix,
         )
 
 

@@ -14,5 +14,6 @@ def limits(target: Target) -> Limits:
         host_libraries=(*own.host_libraries, *runtime.libraries),
         symbol_prefixes=runtime.libraries,
         ca_bundles=own.ca_bundles,
+        links_allowed=own.links_allowed,
         unpacked_mib=own.unpacked_mib,
     )

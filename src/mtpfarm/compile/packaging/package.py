@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mtpfarm import files
 from mtpfarm.code_digest import code_digest
-from mtpfarm.compile.packaging import describe, licences
+from mtpfarm.compile.packaging import describe, licences, links
 from mtpfarm.compile.running.runner import Runner
 from mtpfarm.compile.running.session import Session
 from mtpfarm.compile.steps.plan import WEB_UI_LICENCES, Plan, test_programs
@@ -92,6 +92,8 @@ class _Packing:
         )
 
         _gather(plan, entries, gathered)
+        if not described.limits.links_allowed:
+            links.replace_with_files(gathered / "archive", list(gathered.glob("*/*")))
         target.system.bundle(
             Bundling(
                 gathered=gathered,

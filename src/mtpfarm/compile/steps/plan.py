@@ -21,7 +21,7 @@ from mtpfarm.matrix.toolchain import Companion
 from mtpfarm.source.series import Patch
 from mtpfarm.source.store import SourceStore
 
-# All of the tree that can reach a backend. The fix touches none of it.
+# All of the tree that can reach a backend. A patch to any of it rebuilds the plugins.
 PLUGIN_INPUTS = ("ggml", "cmake", "CMakeLists.txt")
 WEB_UI_LICENCES = "licences.txt"
 BLAS_KERNELS = "blas-kernels.txt"
@@ -71,7 +71,7 @@ def plan_with(
         sources = Sources(tree, folder, store.content_id(tree, [folder]), (folder,))
         web_ui = _web_ui(target, toolchains[target.web_ui.toolchain], sources)
 
-    recipes = {"core": recipe.for_core(target, toolchains[target.core.toolchain])}
+    recipes = recipe.for_steps(target, toolchains)
     # A test whose source is missing is left for the gate to report.
     tests = [name for name in test_programs(target) if store.has_file(tree, f"tests/{name}.cpp")]
     core = replace(
@@ -83,7 +83,6 @@ def plan_with(
     sources = Sources(tree, "", store.content_id(tree, PLUGIN_INPUTS), PLUGIN_INPUTS)
     for name, plugin in target.plugins.items():
         title, toolchain = f"plugin-{name}", toolchains[plugin.toolchain]
-        recipes[title] = recipe.for_plugin(target, plugin, toolchain)
         step = _cmake_step(title, recipes[title], sources)
         if plugin.toolchain != target.core.toolchain:
             step = replace(step, outputs={**step.outputs, **licence_paths(toolchain.row.licences)})

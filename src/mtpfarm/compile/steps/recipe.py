@@ -1,5 +1,6 @@
 """What CMake is told for each part of a target. None of it depends on the source."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from mtpfarm.commands import Command
@@ -28,6 +29,17 @@ class Recipe:
     def build(self, *goals: str) -> Command:
         ninja = self.toolchain.command("ninja", "-C", "build", *(goals or [self.goal]))
         return replace(ninja, parallel=True)
+
+
+def for_steps(target: Target, toolchains: Mapping[str, LockedToolchain]) -> dict[str, Recipe]:
+    """By the name of the step."""
+    return {
+        "core": for_core(target, toolchains[target.core.toolchain]),
+        **{
+            f"plugin-{name}": for_plugin(target, plugin, toolchains[plugin.toolchain])
+            for name, plugin in target.plugins.items()
+        },
+    }
 
 
 def for_core(target: Target, toolchain: LockedToolchain) -> Recipe:

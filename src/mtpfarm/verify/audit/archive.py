@@ -30,7 +30,10 @@ def audit(folder: Path, manifest: Manifest, packed: Sequence[Path] = ()) -> list
             [*_file_faults(folder, manifest), *unreadable],
             f"all {len(manifest.files)} equal the manifest",
         ),
-        "links": (_link_faults(folder), "none dangles or leaves the folder"),
+        "links": (
+            _link_faults(folder, limits),
+            "none dangles or leaves the folder" if limits.links_allowed else "there is none",
+        ),
         "libraries": (
             linking.library_faults(binaries, limits),
             "each is shipped or may be the host's",
@@ -93,9 +96,11 @@ def _size_faults(size: int, packed: Sequence[Path], limits: Limits) -> Iterator[
             yield f"{archive.name} is too large for a GitHub release, at 2 GiB or more"
 
 
-def _link_faults(folder: Path) -> Iterator[str]:
+def _link_faults(folder: Path, limits: Limits) -> Iterator[str]:
     for link in sorted(path for path in folder.rglob("*") if path.is_symlink()):
         if not link.exists():
             yield f"{link.name} points to nothing"
         elif link.readlink().is_absolute() or not link.resolve().is_relative_to(folder.resolve()):
             yield f"{link.name} points outside the folder"
+        elif not limits.links_allowed:
+            yield f"{link.name} is a link, which some tools drop"

@@ -5,6 +5,8 @@ import platform
 import shutil
 from contextlib import closing
 
+from mtpfarm import machine
+
 _PING_SECONDS = 5
 
 
@@ -26,6 +28,8 @@ def oldest_image(named: str) -> str:
 
 def missing_image(named: str) -> str | None:
     """The gate pulls nothing."""
+    if not machine.may_have_docker():
+        return "a Docker Engine"
     import docker  # slow to import
     import requests
 

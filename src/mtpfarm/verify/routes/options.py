@@ -42,7 +42,15 @@ def _no_draft(subject: Subject) -> Outcome:
 
 
 def _probabilities(subject: Subject, *, after_sampling: bool) -> Outcome:
-    setup = Setup(kind="hybrid", random_weights=True)
+    """Random weights give each token other probabilities. The canary has its drafts accepted."""
+    for random_weights in (True, False):
+        setup = Setup(kind="hybrid", random_weights=random_weights)
+        if finding := _differing_probability(subject, setup, after_sampling):
+            return Outcome(findings=[(Fault.TEXT, finding)])
+    return Outcome(findings=[], success="each token has the same with MTP off")
+
+
+def _differing_probability(subject: Subject, setup: Setup, after_sampling: bool) -> str | None:
     plain, drafted = (
         _sampled(subject, replace(setup, drafter=drafter), after_sampling)
         for drafter in (False, True)
@@ -51,12 +59,12 @@ def _probabilities(subject: Subject, *, after_sampling: bool) -> Outcome:
         if len(due) != len(given) or any(
             abs(one - other) > ROUNDING for one, other in zip(due, given, strict=True)
         ):
-            return Outcome(findings=[(Fault.TEXT, f"token {number} has {given}, not {due}")])
-    return Outcome(findings=[], success=f"all {len(plain)} tokens have the same with MTP off")
+            return f"token {number} has {given}, not {due}"
+    return None
 
 
 def _sampled(subject: Subject, setup: Setup, after_sampling: bool) -> list[list[float]]:
-    """For each token of a seeded reply: its probability, then those of the candidates."""
+    """For each token of a seeded reply: its best candidate's id, then all probabilities."""
     body = {"prompt": alphabet(60), "n_predict": _SAMPLED_TOKENS, "temperature": 0.8, "seed": 1}
     body |= {"n_probs": 2, "post_sampling_probs": after_sampling}
     with serving(subject, setup) as server:
@@ -66,7 +74,11 @@ def _sampled(subject: Subject, setup: Setup, after_sampling: bool) -> list[list[
         require(bool(answer["timings"].get("draft_n")) == setup.drafter, "it drafted nothing")
         tokens = answer["completion_probabilities"]
         require(len(tokens) == _SAMPLED_TOKENS, f"it lists {len(tokens)} tokens")
-        return [[each[key] for each in (token, *token[f"top_{key}s"])] for token in tokens]
+        tops = [token[f"top_{key}s"] for token in tokens]
+        return [
+            [*(each["id"] for each in top[:1]), *(each[key] for each in (token, *top))]
+            for token, top in zip(tokens, tops, strict=True)
+        ]
     except LookupError as error:
         raise ReplyError(f"a reply lacks {error}") from error
 

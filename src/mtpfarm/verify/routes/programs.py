@@ -19,7 +19,9 @@ from mtpfarm.verify.under_test.unpacked import executable
 
 GROUP = "programs"
 _MORE_THAN_A_PIPE_HOLDS = 2**21
-_READER_IS_LATE_SECONDS = 1
+_READER_IS_LATE_SECONDS = 0.5
+_RUNS = 8
+_REPLY_TOKENS = 390  # the queue holds 512 messages
 
 
 def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
@@ -51,33 +53,46 @@ def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
 
 
 def _output_into_a_full_pipe(subject: Subject) -> Outcome:
+    """Whether a program that does not wait for its log loses text is a race, so it runs often."""
     program = executable(subject.program.parent, "llama-completion")
     if not program.is_file():
         raise NotRunError("there is no llama-completion beside the server")
-    launch, prompt, whole = subject.launch, alphabet(26), alphabet(52)
+    whole = alphabet(26 + _REPLY_TOKENS)
+    outputs = (_text_with_stderr_full(subject, program) for _ in range(_RUNS))
+    if (output := next((each for each in outputs if each != whole), None)) is None:
+        return Outcome(findings=[], success="it writes all of its text, though its reader is late")
+    problem = f"it wrote {output[:30]!r}, {len(output)} letters of {len(whole)}"
+    return Outcome(findings=[(Fault.TEXT, problem)])
+
+
+def _text_with_stderr_full(subject: Subject, program: Path) -> str:
+    """The log's thread writes the text too, so all of that waits in its queue."""
+    launch, prompt = subject.launch, alphabet(26)
     argv: processes.Argv = [
         *launch.through,
         program,
         *subject.canaries.arguments(models.hybrid),
         *SERVER_ARGUMENTS,
-        *("-c", "256", "-p", prompt, "-n", "26", "--temp", "0", "-no-cnv"),
+        *("-c", "512", "-p", prompt, "-n", str(_REPLY_TOKENS), "--temp", "0", "-no-cnv"),
     ]
     reading, writing = os.pipe()
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, open(reading, "rb") as pipe:  # noqa: PTH123
         threading.Thread(target=_fill, args=[os.dup(writing)], daemon=True).start()
-        env = server.environment(Path(name)) | server.NO_GPU | dict(launch.variables)
-        with processes.running(
-            argv, output=writing, errors=subprocess.DEVNULL, cwd=Path(name), env=env
-        ) as process:
+        home, text = Path(name), Path(name, "text")
+        env = server.environment(home) | server.NO_GPU | dict(launch.variables)
+        with (
+            text.open("wb") as file,
+            processes.running(argv, output=file, errors=writing, cwd=home, env=env) as process,
+        ):
             os.close(writing)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_READER_IS_LATE_SECONDS * launch.slowness)
             stop = threading.Timer(server.START_SECONDS * launch.slowness, process.kill)
             stop.start()
-            output = pipe.read().replace(b"\0", b"").decode(errors="replace").strip()
+            pipe.read()
+            process.wait()
             stop.cancel()
-    lost = [(Fault.TEXT, f"it wrote {output[:60]!r}, not {whole!r}")] * (output != whole)
-    return Outcome(findings=lost, success="all of its text reaches a reader that is late")
+        return text.read_text(encoding="utf-8", errors="replace").strip()
 
 
 def _fill(descriptor: int) -> None:

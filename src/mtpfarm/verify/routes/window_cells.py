@@ -67,7 +67,7 @@ def _copy_of_a_full_window(texts: Texts) -> Iterator[Step]:
 
 
 def _draft_beside_a_prompt(texts: Texts) -> Iterator[Step]:
-    yield AtOnce((Completion(texts.new(100), 20), Completion(texts.new(860), 20)))
+    yield AtOnce((Completion(texts.new(100), 300), Completion(texts.new(1500), 20)))
 
 
 _RUNS = {
@@ -82,7 +82,10 @@ _RUNS = {
     },
     "checkpoint of a restored window": Written(_SMALL, _checkpoint_of_a_restored_window),
     "cells out of order": Written(_SMALL, _cells_out_of_order),
+    "cells out of order, shared": Written(_SHARED, _cells_out_of_order),
     "copy of a full window": Written(_SHARED, _copy_of_a_full_window),
-    "draft beside a prompt": Written(replace(_SHARED, drafter=True), _draft_beside_a_prompt),
+    "draft beside a prompt": Written(
+        replace(_SHARED, drafter=True, context=4096, batches=(512, 32)), _draft_beside_a_prompt
+    ),
 }
 ROUTES = [Route("window cells", name, run) for name, run in _RUNS.items()]

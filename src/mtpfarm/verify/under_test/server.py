@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -87,7 +86,10 @@ def serving(
         env = environment(folder) | dict(launch.variables)
         with log.open("wb") as output, ExitStack() as stack:
             try:
-                started = processes.running(argv, output=output, cwd=launch.cwd or folder, env=env)
+                # It holds nothing worth saving, and a clean exit takes a second.
+                started = processes.running(
+                    argv, output=output, cwd=launch.cwd or folder, env=env, politely=False
+                )
                 process = stack.enter_context(started)
             except OSError as error:
                 raise ServerStartError(f"it cannot be run: {error.strerror}") from error
@@ -106,11 +108,6 @@ def serving(
                 with suppress(subprocess.TimeoutExpired):
                     raise CrashError(describe_exit(process.wait(2), client.log())) from error
                 raise ReplyError(f"no proper reply: {error}") from error
-            finally:
-                # It holds nothing worth saving, and a clean exit takes a second. On Windows, its
-                # children can be found only while it lives.
-                if sys.platform != "win32":
-                    process.kill()
 
 
 def _free_port() -> int:

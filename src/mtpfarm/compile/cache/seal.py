@@ -1,0 +1,50 @@
+"""The list of an entry's files and hashes, by which damage is found."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from mtpfarm import files
+
+_SEAL = "contents.json"
+
+
+def seal(entry: Path) -> None:
+    """It also syncs the files, so that a power cut after the rename leaves no empty one."""
+    paths = sorted(path for path in entry.rglob("*") if path != entry / _SEAL)
+    listing = {path.relative_to(entry).as_posix(): _content(path) for path in paths}
+    files.write(entry / _SEAL, json.dumps(listing).encode())
+    for path in (*paths, entry / _SEAL, entry):
+        _sync(path)
+
+
+def is_intact(entry: Path) -> bool:
+    """An entry of an earlier mtpfarm has no list, and gets one if its own records can be read."""
+    try:
+        if not (entry / _SEAL).exists():
+            for record in (entry / "inputs.json", entry / "versions.json"):
+                if record.exists():
+                    json.loads(record.read_bytes())
+            seal(entry)
+            return True
+        listing = dict(json.loads((entry / _SEAL).read_bytes()))
+        return all(_content(entry / name) == content for name, content in listing.items())
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+
+
+def _content(path: Path) -> str:
+    if path.is_symlink():
+        return f"-> {path.readlink().as_posix()}"
+    return "folder" if path.is_dir() else files.sha256_of(path)
+
+
+def _sync(path: Path) -> None:
+    if path.is_symlink() or (sys.platform == "win32" and path.is_dir()):
+        return
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,62 @@
+"""What a release changes since the one before it, for its notes.
+
+Both sides are read from SBOMs, since every release has those.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mtpfarm.formats.index import Release
+
+_PATCH = re.compile(r"patches/(?:\d+-)?(.*)\.patch")
+
+
+@dataclass(frozen=True)
+class Previous:
+    release: Release
+    sboms: Mapping[str, bytes]
+    """By file name. Those that the store has lost are not in it."""
+
+
+def changes_since(previous: Previous, release: Release, sboms: Mapping[str, bytes]) -> list[str]:
+    lines = []
+    if (old := previous.release).commit != release.commit:
+        lines.append(f"The commit moved from `{old.commit[:12]}` to `{release.commit[:12]}`.")
+    earlier = {
+        (each.variant, each.platform): previous.sboms.get(each.sbom) for each in old.archives
+    }
+    for archive in release.archives:
+        if (archive.variant, archive.platform) not in earlier:
+            lines.append(f"The archive {archive.variant} on {archive.platform} is new.")
+        elif sbom := earlier[archive.variant, archive.platform]:
+            lines += _differences(_inputs(sbom), _inputs(sboms[archive.sbom]))
+        else:
+            lines.append("The store lacks an earlier SBOM, so this list may not be whole.")
+    return list(dict.fromkeys(lines))
+
+
+def _inputs(sbom: bytes) -> dict[tuple[str, str], set[str]]:
+    """Two toolchains may each have a version of one package."""
+    found: dict[tuple[str, str], set[str]] = {}
+    for part in json.loads(sbom)["components"]:
+        if patch := _PATCH.fullmatch(part["name"]):
+            found["patch", patch[1]] = {part["hashes"][0]["content"]}
+        elif part.get("purl", "").startswith("pkg:conda/") or part["type"] == "container":
+            found.setdefault(("tool", part["name"]), set()).add(part.get("version", ""))
+    return found
+
+
+def _differences(
+    old: Mapping[tuple[str, str], set[str]], new: Mapping[tuple[str, str], set[str]]
+) -> list[str]:
+    lines = []
+    for kind, name in sorted({*old, *new}):
+        before, now = (", ".join(sorted(each.get((kind, name), ()))) for each in (old, new))
+        if (kind, name) not in old or (kind, name) not in new:
+            lines.append(f"The {kind} `{name}` is {'new' if (kind, name) in new else 'gone'}.")
+        elif before != now:
+            how = "changed" if kind == "patch" else f"went from {before} to {now}"
+            lines.append(f"The {kind} `{name}` {how}.")
+    return lines
