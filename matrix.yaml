@@ -293,10 +293,16 @@ toolchains:
           - $CUDA_PATH/bin/cublasLt64_12.dll
         licences: { nvidia-cuda.txt: $CUDA_PATH/LICENSE }
 
+  # The Python inside the client. A distribution's own would need that distribution's glibc.
+  python:
+    kind: conda
+    packages: [python=3.13, libstdcxx, binutils]
+    platforms: { linux-x64: [], linux-arm64: [] }
+
   # For `lint` and the tests. No archive uses it.
   development:
     kind: conda
-    packages: [act=0.2.87, actionlint, seaweedfs, shellcheck]
+    packages: [act=0.2.87, actionlint, powershell, seaweedfs, shellcheck]
     platforms: { linux-x64: [] }
 
   # The software device of the release workflow and `test --full`. Debian 12's own is too old to be sound.
@@ -306,6 +312,8 @@ toolchains:
     platforms: { linux-x64: [] }
 
 base_image: debian:12-slim
+
+client: { toolchain: python, glibc: "2.28", most_mb: 50 }
 
 web_ui:
   toolchain: node

@@ -60,6 +60,14 @@ if os.name == "posix":
 REAL_CACHE = locations.cache()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share real builds or the engine run in turn, and all others beside them."""
+    for item in items:
+        if item.path.parent.name == "end_to_end" or item.get_closest_marker("engine"):
+            item.add_marker(pytest.mark.xdist_group("in turn"))
+
+
 def pytest_runtest_setup(item):
     for marker, fits in (("posix", os.name == "posix"), ("linux", sys.platform == "linux")):
         if item.get_closest_marker(marker) and not fits:

@@ -45,12 +45,13 @@ def test_each_library_that_is_imported_is_declared():
     assert {canonicalize_name(owners[name][0]) for name in libraries} == declared
 
 
-def test_the_two_locks_agree_and_only_one_has_the_development_tools():
-    product, development = (
+def test_the_locks_agree_and_only_one_has_the_development_tools():
+    product, development, client = (
         Counter(re.findall(r"^\S+==\S+", (locations.checkout() / name).read_text(), re.MULTILINE))
-        for name in ("requirements.lock", "requirements-dev.lock")
+        for name in ("requirements.lock", "requirements-dev.lock", "requirements-client.lock")
     )
     assert product < development
+    assert [pin.partition("==")[0] for pin in product - client] == ["editables"]
     assert not [pin for pin in product if pin.startswith(("pytest", "mypy", "playwright", "ruff"))]
 
 

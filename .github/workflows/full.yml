@@ -23,6 +23,7 @@ jobs:
           - first_release
           - gpu_builds
           - mutants
+          - one_line
           - release_builds
           - release_workflow
           - windows_builds

@@ -234,6 +234,37 @@ jobs:
         with:
           name: ${{ matrix.job.id }}
 
+  client:
+    name: Client ${{ matrix.job.platform }}
+    needs: plan
+    if: >-
+      !cancelled()
+      && needs.plan.result == 'success'
+      && fromJSON(needs.plan.outputs.plan).clients[0]
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.plan).clients }}
+    runs-on: ${{ matrix.job.runner }}
+    continue-on-error: ${{ !matrix.job.required }}
+    timeout-minutes: 40
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: invoke client
+        timeout-minutes: 25
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: dist-client-${{ matrix.job.platform }}
+          path: dist
+          compression-level: 0
+          if-no-files-found: error
+          overwrite: true
+
   device:
     name: GPU ${{ matrix.job.id }}
     needs: [plan, archive]
@@ -288,10 +319,11 @@ jobs:
   # `publish` itself refuses a release that lacks a required one.
   check:
     name: Check the release
-    needs: [plan, archive, device]
+    needs: [plan, archive, client, device]
     if: >-
       !cancelled()
       && needs.plan.result == 'success'
+      && needs.client.result != 'failure'
       && needs.device.result != 'failure'
       && github.event_name != 'push'
       && !inputs.publish
@@ -314,10 +346,11 @@ jobs:
 
   publish:
     name: Publish
-    needs: [plan, archive, device]
+    needs: [plan, archive, client, device]
     if: >-
       !cancelled()
       && needs.plan.result == 'success'
+      && needs.client.result != 'failure'
       && needs.device.result != 'failure'
       && (github.event_name == 'push' || inputs.publish)
     runs-on: ubuntu-24.04
@@ -372,8 +405,11 @@ jobs:
           MTPFARM_SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
           MTPFARM_KEY_PASSWORD: ${{ secrets.KEY_PASSWORD }}
           BUCKET: ${{ vars.RELEASE_BUCKET }}
+          URL: ${{ vars.RELEASE_URL }}
           GH_TOKEN: ${{ github.token }}
-        run: invoke publish --pin "$PIN" --to "$BUCKET" --compare-with "github:$GITHUB_REPOSITORY"
+        run: |
+          invoke publish --pin "$PIN" --to "$BUCKET" --url "$URL" \
+            --compare-with "github:$GITHUB_REPOSITORY"
         timeout-minutes: 35
       - name: Publish to GitHub
         env:

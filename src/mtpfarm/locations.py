@@ -1,6 +1,7 @@
 """Where mtpfarm's own files are, in a checkout and in a wheel."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,8 +12,13 @@ from mtpfarm.errors import UsageError
 PACKAGE = Path(__file__).parent
 
 
+def packed_program() -> Path | None:
+    """The client, if that is what is running."""
+    return Path(sys.executable) if getattr(sys, "frozen", False) else None
+
+
 def checkout() -> Path | None:
-    return None if (PACKAGE / "defaults").is_dir() else PACKAGE.parents[1]
+    return None if packed_program() or (PACKAGE / "defaults").is_dir() else PACKAGE.parents[1]
 
 
 def defaults() -> Path:

@@ -77,8 +77,8 @@ else:
         quiet = [(os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2)]
         os.posix_spawn(
             sys.executable,
-            [sys.executable, "-P", watchdog.__file__],
-            os.environ,
+            watchdog.command(),
+            watchdog.ENVIRONMENT,
             file_actions=[(os.POSIX_SPAWN_DUP2, reading, 0), *quiet],
             setpgroup=0,  # a signal from the terminal must not end it
         )

@@ -87,7 +87,7 @@ def copy(tmp_path_factory):
     root, checkout = tmp_path_factory.mktemp("copy"), locations.checkout()
     for name in ("src", "docker", "locks", "patches"):
         shutil.copytree(checkout / name, root / name)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "requirements-client.lock", "README.md", "LICENSE"):
         shutil.copy(checkout / name, root)
     matrix = yaml.safe_load((checkout / "matrix.yaml").read_bytes())
     for section, rows in yaml.safe_load(ROWS).items():

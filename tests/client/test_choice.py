@@ -5,7 +5,7 @@ import pytest
 from mtpfarm import files, machine
 from mtpfarm.backends.base import Driver
 from mtpfarm.client import host as hosts
-from mtpfarm.client.choice import choose
+from mtpfarm.client.choice import choose, libraries_needed
 from mtpfarm.client.host import Host
 from mtpfarm.errors import UsageError
 from tests.support.releases import Maintainer
@@ -107,3 +107,43 @@ def test_gpus_are_read_from_their_drivers(tmp_path, monkeypatch):
         "vulkan": Driver(),
     }
     assert "libc.so.6" in host.libraries
+
+
+@pytest.mark.linux
+def test_wsl_has_the_drivers_tool_off_the_path(release, tmp_path, monkeypatch):
+    tool = tmp_path / "usr/lib/wsl/lib/nvidia-smi"
+    files.write(tool, b"#!/bin/sh\necho '560.94, 8.9, NVIDIA GeForce RTX 4090'\n")
+    tool.chmod(0o755)
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    host = replace(hosts.detect(), platform="linux-x64", libraries=DRIVERS)
+    assert choose(release, host, None).archive.variant == "cuda-12.4"
+
+
+@pytest.mark.real
+def test_the_loader_is_asked_and_runs_no_code(release, compile_c, tmp_path, monkeypatch):
+    source = f'__attribute__((constructor)) void run() {{ mkdir("{tmp_path}/ran", 0); }}'
+    real = compile_c("libcudart.so.12.6.4", f"#include <sys/stat.h>\n{source}", "-shared")
+    (real.parent / "libcudart.so.12").symlink_to(real.name)
+    (real.parent / "libcuda.so.1").write_text("no library")
+    assert "libcudart.so.12" not in hosts.detect(libraries_needed(release)).libraries
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(real.parent))
+    found = hosts.detect(libraries_needed(release)).libraries
+    assert (found["libcudart.so.12"], "libcuda.so.1" in found) == (real.name, False)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_two_cards_get_an_archive_for_both_or_a_warning(release):
+    cards = Driver("580.95", ("86", "61"), ("RTX 3090", "Tesla P40"))
+    host = replace(GPU, drivers=GPU.drivers | {"cuda": cards})
+    chosen = choose(release, host, None)
+    assert chosen.archive.variant == "cuda-13"
+    assert "warning: it has no code for Tesla P40 of compute capability 6.1" in str(chosen.reasons)
+
+    def with_61(each):
+        gpu = each.gpu.model_copy(update={"archs": ("61", *each.gpu.archs)})
+        return each.model_copy(update={"gpu": gpu})
+
+    archives = [with_61(each) if each.variant == "cuda-12.4" else each for each in release.archives]
+    chosen = choose(release.model_copy(update={"archives": archives}), host, None)
+    assert (chosen.archive.variant, "warning" in str(chosen.reasons)) == ("cuda-12.4", False)

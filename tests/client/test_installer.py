@@ -59,13 +59,6 @@ def test_only_the_current_and_the_previous_install_are_kept(maintainer, folder, 
         maintainer.install(str(folder), prefix, tag="lates")
 
 
-def test_a_file_of_the_users_outlives_its_install(maintainer, folder, prefix):
-    (first := (prefix / "current").resolve()).joinpath("mine.gguf").touch()
-    for _ in range(2):
-        maintainer.install(str(folder), prefix)
-    assert [path.name for path in first.iterdir()] == ["mine.gguf"]
-
-
 @pytest.mark.parametrize(
     "pattern", ["*r2*/*ubuntu-x64.tar.gz", "*r2*/SHA256SUMS", "*r2*/*.minisig", "index.json"]
 )

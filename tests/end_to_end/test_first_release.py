@@ -53,3 +53,7 @@ def test_its_store_takes_a_new_release_which_it_installs(old_python, build_llama
     server = old_python("-m", "mtpfarm", "install", *flags).splitlines()[-1].split()[0]
     version = subprocess.run([server, "--version"], capture_output=True, text=True)
     assert built.report["build_string"] in version.stderr
+
+    again = mtpfarm("install", *flags)
+    assert (again.returncode, "installed already" in again.stderr) == (0, True)
+    assert "is up to date" in mtpfarm("update", "--prefix", tmp_path / "prefix").stdout

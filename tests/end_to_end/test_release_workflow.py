@@ -94,6 +94,7 @@ def tiny_checkout(compilable, build_llama, real_farm, tmp_path):
         files.write(tmp_path / f"{name}.diff", compilable.diff(contents))
         patches.add(compilable.farm(), "tiny", tmp_path / f"{name}.diff")
 
+    del data["client"]  # it takes minutes, and test_one_line.py builds it
     data["plugins"]["cpu"]["target"] = "ggml-cpu-haswell"
     data["plugins"]["broken"] = data["plugins"]["cpu"] | {"target": "absent"}
     cpu = data["variants"]["cpu"]
@@ -155,6 +156,7 @@ def test_real_cpu_and_vulkan_archives_go_from_a_tag_to_an_install(rehearse, buck
     rehearsal, tag = rehearse(tmp_path / "checkout", GPU_RUNNERS="gpu-vulkan")
     assert (failures(rehearsal), rehearsal.results["GPU vulkan-linux-x64"]) == ({}, "success")
     notes = b"".join(open_store(bucket).stream(tag, "RELEASE-NOTES.md")).decode()
+    assert "/releases/latest/download/install.sh | sh" in notes
     assert "audited |" not in notes
     for variant in ("cpu", "vulkan"):
         install_and_verify(bucket, tmp_path, "--variant", variant)

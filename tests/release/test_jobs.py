@@ -64,3 +64,15 @@ def test_a_pushed_tag_must_be_a_pins(maintainer, revision, code):
     tag = f"0.5.0-dev-{revision}-0c1e57098bba-mtp-fixed"
     result = maintainer.run("plan", "--tag", tag)
     assert (result.returncode, result.stdout.startswith(tag)) == (code, not code)
+
+
+def test_each_platform_of_the_release_gets_a_client(maintainer):
+    clients = {job["platform"]: job for job in plan(maintainer)["clients"]}
+    assert {name: (job["runner"], job["required"]) for name, job in clients.items()} == {
+        "linux-x64": ("ubuntu-24.04", True),
+        "macos-arm64": ("macos-15", False),
+        "win-x64": ("windows-2022", False),
+    }
+    del maintainer.data["client"]
+    maintainer.save()
+    assert plan(maintainer)["clients"] == []

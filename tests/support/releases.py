@@ -23,6 +23,7 @@ from mtpfarm.formats.report import Device, Level, Report, Verdict, outcome
 from mtpfarm.matrix.project import Project
 from mtpfarm.pipeline import releasing
 from mtpfarm.pipeline.farm import Farm
+from mtpfarm.release.clients import client_name
 from mtpfarm.release.publisher import Publisher
 from mtpfarm.source.series import read_series
 from mtpfarm.stores.address import open_source, open_store
@@ -56,7 +57,10 @@ class Maintainer:
         platform = "linux-x64" if "linux-x64" in platforms else next(iter(platforms))
         return self.project.target(variant, pin, on=platform)
 
-    def add(self, variant, pin=None, *, content=b"server", report=None, **manifest_changes):
+    def add(
+        self, variant, pin=None, *, content=b"server", real=None, report=None, **manifest_changes
+    ):
+        """`real` is a folder whose files the archive gets, in place of a stand-in for a server."""
         target = self.target(variant, pin)
         path = self.dist / target.archive_name
         self.dist.mkdir(exist_ok=True)
@@ -74,6 +78,8 @@ class Maintainer:
         with tempfile.TemporaryDirectory() as name:
             folder, runtime = Path(name, "archive"), Path(name, "runtime")
             files.write(folder / "llama-server", content)
+            if real:
+                files.copy(real, folder)
             files.write(folder / "mtp-prompt-cache-fix.patch", b"the patch\n")
             files.write(folder / "licenses/web-ui.txt", b"== @scope/kit 1.2.3 (MIT)\n\nTerms.\n")
             for patch in plan.patches:
@@ -114,6 +120,9 @@ class Maintainer:
         for variant in ("cpu", "vulkan"):
             self.add(variant, pin, **options)
         return self.target(pin=pin).tag
+
+    def add_client(self, content, platform="linux-x64"):
+        files.write(self.dist / client_name(platform), content)
 
     def publisher(self, store):
         store = open_store(store) if isinstance(store, str) else store

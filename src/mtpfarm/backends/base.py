@@ -1,7 +1,7 @@
 """What the stages ask of a GPU API. A backend leaves out what does not concern it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -26,6 +26,8 @@ class Driver:
     version: str | None = None
     archs: tuple[str, ...] = ()
     """Of its cards, where they are known."""
+    names: tuple[str, ...] = field(default=(), compare=False)
+    """Of the same cards, where the driver tells."""
 
 
 class Backend(Protocol):
@@ -97,6 +99,10 @@ class Backend(Protocol):
     def obstacle(self, gpu: Gpu, driver: Driver | None) -> str | None:
         """Why a machine cannot run this archive's GPU code."""
         return None
+
+    def cards_left_out(self, gpu: Gpu, driver: Driver) -> list[str]:
+        """Those of a machine that this archive has no code for."""
+        return []
 
     def describe(self, driver: Driver) -> str | None:
         """Completes "this is a machine with ..."."""

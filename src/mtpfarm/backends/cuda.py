@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from mtpfarm import machine, processes, systems
@@ -10,6 +11,7 @@ from mtpfarm.backends import embedded_code
 from mtpfarm.backends.base import Architectures, Backend, Driver
 from mtpfarm.formats.manifest import Gpu
 
+_WSL_TOOL = "usr/lib/wsl/lib/nvidia-smi"  # only a login shell has it on the PATH
 _FATBIN = struct.Struct("<IHHQ")  # magic, version, size of this header, size of its entries
 _FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
 _FATBIN_ENTRY = struct.Struct("<HHIQ12xI")  # kind, version, header size, payload size, architecture
@@ -56,12 +58,12 @@ class Cuda(Backend):
         return (version := driver_version()) and f"NVIDIA driver {version}"
 
     def detect(self) -> Driver | None:
-        query = ("--query-gpu=driver_version,compute_cap", "--format=csv,noheader")
-        said = processes.answer("nvidia-smi", *query)
-        cards = re.findall(r"^([\d.]+), (\d+)\.(\d)", said, re.MULTILINE)
+        said = _ask_the_driver("driver_version,compute_cap,name")
+        cards = re.findall(r"^([\d.]+), (\d+)\.(\d),? ?(.*)", said, re.MULTILINE)
         if not (version := cards[0][0] if cards else driver_version()):
             return None
-        return Driver(version, tuple(major + minor for _, major, minor in cards))
+        archs = tuple(major + minor for _, major, minor, _ in cards)
+        return Driver(version, archs, tuple(name.strip() for *_, name in cards))
 
     def obstacle(self, gpu: Gpu, driver: Driver | None) -> str | None:
         from mtpfarm.versions import at_least  # slow to import
@@ -73,6 +75,13 @@ class Cuda(Backend):
         if driver.archs and not any(_has_code_for(gpu, int(card)) for card in driver.archs):
             return f"it has no code for compute capability {_cards(driver)}"
         return None
+
+    def cards_left_out(self, gpu: Gpu, driver: Driver) -> list[str]:
+        return [
+            f"{name or 'the card'} of compute capability {capability(arch)}"
+            for arch, name in zip_longest(driver.archs, driver.names)
+            if not _has_code_for(gpu, int(arch))
+        ]
 
     def describe(self, driver: Driver) -> str:
         return f"NVIDIA driver {driver.version}, compute capability {_cards(driver) or 'unknown'}"
@@ -91,13 +100,19 @@ def capability(arch: str) -> str:
 
 
 def driver_version() -> str | None:
-    """Linux's kernel tells it. On Windows, only the driver's own tool does."""
+    """Linux's kernel tells it. On Windows and in WSL, only the driver's own tool does."""
     said = machine.text("proc/driver/nvidia/version")
-    if not said and systems.here().name == "win":
-        query = ("--query-gpu=driver_version", "--format=csv,noheader")
-        said = " " + processes.answer("nvidia-smi", *query)
+    if not said and (systems.here().name == "win" or (machine.ROOT / _WSL_TOOL).exists()):
+        said = " " + _ask_the_driver("driver_version")
     found = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)\s", said)
     return found[1] if found else None
+
+
+def _ask_the_driver(fields: str) -> str:
+    query = (f"--query-gpu={fields}", "--format=csv,noheader")
+    return processes.answer("nvidia-smi", *query) or processes.answer(
+        str(machine.ROOT / _WSL_TOOL), *query
+    )
 
 
 def fatbins(section: bytes) -> Iterator[set[str]]:

@@ -60,6 +60,9 @@ class Hip(Backend):
             return f"it has no code for {', '.join(driver.archs)}"
         return None
 
+    def cards_left_out(self, gpu: Gpu, driver: Driver) -> list[str]:
+        return [f"the card {arch}" for arch in driver.archs if arch not in gpu.archs]
+
     def describe(self, driver: Driver) -> str:
         return f"{', '.join(driver.archs)} and ROCm's libraries"
 

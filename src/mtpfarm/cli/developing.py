@@ -68,7 +68,7 @@ def test(
     if quick and full:
         raise UsageError("Give --quick or --full, not both.")
     _install_tools()
-    selection = ["-m", "not full"]
+    selection = ["-m", "not full", "--numprocesses=2", "--dist=loadgroup"]
     if quick:
         selection = [
             "-m",

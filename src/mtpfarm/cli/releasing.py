@@ -79,6 +79,7 @@ def plan(
     rows = [
         *(("shared", job.id, job.runner, job.required) for job in jobs.shared),
         *(("archive", job.id, job.runner, job.required) for job in jobs.archives),
+        *(("client", job.platform, job.runner, job.required) for job in jobs.clients),
         *(("device", job.id, job.runner, job.required) for job in jobs.devices),
     ]
     tables.print_table((*row, "required" if required else "optional") for *row, required in rows)
@@ -129,7 +130,8 @@ def preflight(
     variant="Release these variants, and not the matrix's set. May repeat, or be a glob.",
     dry_run="Check everything and list the files. Write nothing.",
     abandon="Clear an unfinished publish of the pin's tag, and publish nothing.",
-    compare_with="The store whose earlier release the notes start from. Default: that of --to.",
+    compare_with="The store whose last release and scripts the notes name. Default: that of --to.",
+    url="Where a web server serves the folder or bucket. The install scripts need it, once.",
 )
 def publish(
     _: Context,
@@ -142,11 +144,13 @@ def publish(
     abandon: bool = False,
     matrix: str | None = None,
     compare_with: str | None = None,
+    url: str | None = None,
 ) -> None:
     """Sign the archives of one tag in dist/, and release them all or none."""
     from mtpfarm.cli import secrets, tables
     from mtpfarm.pipeline import releasing
-    from mtpfarm.stores.address import open_store
+    from mtpfarm.release.clients import clients_in
+    from mtpfarm.stores.address import open_store, public_url
 
     farm = open_farm(matrix)
     tag = farm.project.tag(pin)
@@ -156,12 +160,22 @@ def publish(
         cleared = _publisher(to, key, pubkey).abandon(tag)
         print(f"cleared the unfinished {tag}" if cleared else f"{to} holds nothing of {tag}")
         return
-    address = given(to, "--to", _TO)
+    given(to, "--to", _TO)
+    served = public_url(url) if url else None
     publisher = None if dry_run and not secrets.has_key(key) else _publisher(to, key, pubkey)
-    signer = publisher.key if publisher else None
-    compared = publisher and replace(publisher, store=open_store(compare_with or address))
-    previous = compared.previous(farm.project.pin_name(pin), tag) if compared else None
-    with releasing.assembled(farm, Path("dist"), pin, variant, signer, previous) as contents:
+    dist, signer, previous, address = Path("dist"), None, None, None
+    if publisher:
+        if served and publisher.store.public_address():
+            raise UsageError(f"The address of {to} is known. Leave out --url.")
+        publisher, signer = replace(publisher, url=served), publisher.key
+        compared = publisher
+        if compare_with:
+            compared = replace(publisher, store=open_store(compare_with), url=None)
+        previous = compared.previous(farm.project.pin_name(pin), tag)
+        address = compared.script_address(brings_clients=bool(clients_in(dist)))
+        if clients_in(dist) and not (compare_with or publisher.public_address()):
+            farm.reporter.note(f"warning: {to} gets no install scripts without --url")
+    with releasing.assembled(farm, dist, pin, variant, signer, previous, address) as contents:
         if publisher and not dry_run:
             new = publisher.publish(contents)
             print(f"published {tag} to {to}" if new else f"{to} has {tag} already")
@@ -206,3 +220,11 @@ def wheel(_: Context, out: str = "dist") -> None:
     from mtpfarm.release.wheel import make
 
     print(make(locations.typed(out).absolute()))
+
+
+@task(out="The folder to write to.")
+def client(_: Context, out: str = "dist", matrix: str | None = None) -> None:
+    """Build mtpfarm as one program that needs no Python, for downloaders on this platform."""
+    from mtpfarm.pipeline import client as job
+
+    print(job.build(open_farm(matrix), locations.typed(out)))

@@ -31,7 +31,7 @@ def signing_key(path: str | None) -> keys.SecretKey:
 def former_keys(paths: list[str] | None) -> list[keys.PublicKey]:
     spelt = os.environ.get(FORMER_VARIABLE, "").replace(",", " ").split()
     return [
-        *(keys.public_key(locations.typed(path)) for path in paths or []),
+        *map(keys.typed_public_key, paths or []),
         *(keys.parse_public_key(key.encode(), FORMER_VARIABLE) for key in spelt),
     ]
 

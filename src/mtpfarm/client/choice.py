@@ -1,5 +1,6 @@
 """The archive of a release that suits a machine best, and why."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -21,9 +22,20 @@ class Choice:
     reasons: list[str]
 
 
-def choose(release: Release, host: Host, variant: str | None) -> Choice:
+def libraries_needed(release: Release) -> set[str]:
+    return {
+        name
+        for archive in release.archives
+        for name in (*archive.host_libraries, *archive.companion_libraries)
+    }
+
+
+def choose(
+    release: Release, host: Host, variant: str | None, failed: Collection[str] = ()
+) -> Choice:
+    """`failed` are variants that were tried here, and did not work."""
     for_the_platform = (each for each in release.archives if each.platform == host.platform)
-    candidates = sorted(for_the_platform, key=_rank, reverse=True)
+    candidates = sorted(for_the_platform, key=lambda each: _rank(each, host), reverse=True)
     if not candidates:
         raise UsageError(f"{release.tag} has no archive for {host.platform}.")
     if variant is not None:
@@ -36,7 +48,9 @@ def choose(release: Release, host: Host, variant: str | None) -> Choice:
         return _with_runtime(archive, host, [reason])
     reasons = []
     for archive in candidates:
-        if obstacle := _obstacle(archive, host):
+        if archive.variant in failed:
+            reasons.append(f"not {archive.variant}: it failed here. --variant tries it again")
+        elif obstacle := _obstacle(archive, host):
             reasons.append(f"not {archive.variant}: {obstacle}")
         else:
             reasons.append(f"{archive.variant}: {_match(archive, host)}")
@@ -47,15 +61,35 @@ def choose(release: Release, host: Host, variant: str | None) -> Choice:
     )
 
 
+def warnings(archive: Archive, host: Host) -> list[str]:
+    obstacle = _obstacle(archive, host)
+    return [f"warning: {obstacle}"] if obstacle else _card_warnings(archive, host)
+
+
+def _card_warnings(archive: Archive, host: Host) -> list[str]:
+    return [
+        f"warning: it has no code for {card}. Leave that out with the server's --device"
+        for card in _cards_left_out(archive, host)
+    ]
+
+
 def _backend(archive: Archive) -> Backend | None:
     return BACKENDS.get(archive.gpu.api) if archive.gpu else None
 
 
-def _rank(archive: Archive) -> tuple[int, Version]:
-    """By its backend's `speed`, and then the newest runtime. An unknown API comes last."""
+def _rank(archive: Archive, host: Host) -> tuple[int, int, Version]:
+    """By its backend's `speed`, then code for the most cards, then the newest runtime."""
     if archive.gpu and (backend := _backend(archive)):
-        return backend.speed, ordered(archive.gpu.runtime_version)
-    return -bool(archive.gpu), ordered(None)
+        left_out = len(_cards_left_out(archive, host))
+        return backend.speed, -left_out, ordered(archive.gpu.runtime_version)
+    return -bool(archive.gpu), 0, ordered(None)  # an unknown API comes last
+
+
+def _cards_left_out(archive: Archive, host: Host) -> list[str]:
+    backend = _backend(archive)
+    if archive.gpu and backend and (driver := host.drivers.get(backend.api)):
+        return backend.cards_left_out(archive.gpu, driver)
+    return []
 
 
 def _obstacle(archive: Archive, host: Host) -> str | None:
@@ -82,6 +116,7 @@ def _match(archive: Archive, host: Host) -> str:
 
 
 def _with_runtime(archive: Archive, host: Host, reasons: list[str]) -> Choice:
+    reasons = [*reasons, *_card_warnings(archive, host)]
     if archive.companion is None or archive.gpu is None:
         return Choice(archive, False, reasons)
     runtime = f"{archive.gpu.runtime} {archive.gpu.runtime_version}"

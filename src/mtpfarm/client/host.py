@@ -1,6 +1,6 @@
 """What decides which archive suits a machine, as one value."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from mtpfarm import systems
@@ -19,11 +19,12 @@ class Host:
     """The name of the real file, which holds its version, by the name that programs ask for."""
 
 
-def detect() -> Host:
+def detect(libraries: Collection[str] = ()) -> Host:
+    """`libraries` are those that a release needs."""
     system = systems.here()
     return Host(
         platform=systems.host_platform(),
         version=system.version(),
         drivers={api: driver for api, each in BACKENDS.items() if (driver := each.detect())},
-        libraries=system.libraries(),
+        libraries=system.libraries(libraries),
     )

@@ -5,7 +5,10 @@ from pathlib import Path
 
 from mtpfarm import files, systems
 from mtpfarm.backends.base import Driver
-from mtpfarm.client import host
+from mtpfarm.client import folders, host
+from mtpfarm.client.prefix import Prefix
+from mtpfarm.events import Silent
+from mtpfarm.formats.receipt import Install
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,19 @@ def detect() -> Host:
 
 def require_ours(prefix: Path, *, links: bool) -> None:
     next(each for each in systems.SYSTEMS if each.has_links == links).require_ours(prefix)
+
+
+def by_link(new: Path, prefix: Path, tag: str, scratch: Path) -> None:
+    _adopt(new, Prefix(prefix, systems.of("linux")), tag, scratch)
+
+
+def by_rename(new: Path, prefix: Path) -> None:
+    _adopt(new, Prefix(prefix, systems.of("win")), "", prefix)
+
+
+def _adopt(new: Path, prefix: Prefix, tag: str, scratch: Path) -> None:
+    install = Install(manifest=folders.identity(new) or "", tag=tag, variant="")
+    prefix.adopt(new, install, {}, scratch, Silent())
 
 
 def code_digest(*paths: Path) -> str:

@@ -7,6 +7,7 @@ JSON with sorted keys, no spaces and ASCII escapes.
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from operator import not_
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -80,6 +81,8 @@ class Release(OpenRecord):
     published: datetime | None = None
     yanked: Annotated[str, BeforeValidator(_printable)] | None = None
     """The reason."""
+    clients: dict[Name, Name] = Field(default={}, exclude_if=not_)
+    """By platform: the file that is mtpfarm as one program."""
 
     @property
     def identity(self) -> dict[str, str]:
@@ -90,11 +93,18 @@ class Index(OpenRecord):
     releases: tuple[Release, ...] = ()
     """In the order of publishing."""
     channels: dict[Name, Name] = {}
+    url: str | None = Field(default=None, exclude_if=not_)
+    """Where a web server serves this store."""
     _beside: dict[str, object] = {}
     """What the file had besides its three keys."""
 
     def find(self, tag: str) -> Release | None:
         return next((release for release in self.releases if release.tag == tag), None)
+
+    def client_releases(self) -> dict[str, Release]:
+        """By platform: the last release that stands and has a client for it."""
+        standing = (release for release in self.releases if release.yanked is None)
+        return {platform: release for release in standing for platform in release.clients}
 
     def with_release(self, new: Release) -> Self:
         """Added, or in place of the one with its tag."""

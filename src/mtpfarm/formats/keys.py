@@ -4,11 +4,13 @@ import base64
 import codecs
 import hashlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import minisign
 
+from mtpfarm import locations
 from mtpfarm.errors import StorageError, UntrustedError, UsageError
 
 SECRET_FILE, PUBLIC_FILE = "release.key", "release.pub"
@@ -101,6 +103,13 @@ def _is_whole(key: SecretKey) -> bool:
 
 def public_key(path: Path) -> PublicKey:
     return parse_public_key(read_key_file(path), str(path))
+
+
+def typed_public_key(typed: str) -> PublicKey:
+    """From its file's path, or from the key's own line."""
+    if re.fullmatch(r"RW[A-Za-z0-9+/]{54}", typed.strip()):
+        return parse_public_key(typed.encode(), "--pubkey")
+    return public_key(locations.typed(typed))
 
 
 def parse_public_key(content: bytes, origin: str) -> PublicKey:

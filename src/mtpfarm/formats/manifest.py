@@ -115,12 +115,14 @@ class Manifest(Document):
         return f"revision: {self.revision}" if is_shown else None
 
 
+def content_of(path: Path) -> str:
+    return f"-> {path.readlink().as_posix()}" if path.is_symlink() else sha256_of(path)
+
+
 def list_files(folder: Path) -> dict[str, str]:
     """The `files` of a manifest for this folder."""
     return {
-        path.relative_to(folder).as_posix(): (
-            f"-> {path.readlink().as_posix()}" if path.is_symlink() else sha256_of(path)
-        )
+        path.relative_to(folder).as_posix(): content_of(path)
         for path in sorted(folder.rglob("*"))
         if (path.is_symlink() or not path.is_dir()) and path != folder / MANIFEST
     }

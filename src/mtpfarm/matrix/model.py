@@ -212,6 +212,15 @@ class Variant(Entry):
         return self
 
 
+class Client(Entry):
+    """mtpfarm as one program, for downloaders."""
+
+    toolchain: Name | None = None
+    """Holds its Python. On a platform that this lacks, it gets the one that runs mtpfarm."""
+    glibc: GlibcVersion = "2.28"
+    most_mb: int = Field(default=50, ge=1)
+
+
 class Matrix(Entry):
     schema_number: int = Field(alias="schema", ge=1, le=1)
     upstream: str
@@ -228,12 +237,16 @@ class Matrix(Entry):
     core: Core
     plugins: dict[Name, Plugin]
     variants: dict[Name, Variant]
+    client: Client | None = None
+    """Without it, the release workflow builds no client."""
 
     def references(self) -> Iterator[tuple[Location, str, Mapping[str, object]]]:
         """Each use of a name: where it stands, the name, and the section that must hold it."""
         yield ("default_pin",), self.default_pin, self.pins
         yield ("web_ui", "toolchain"), self.web_ui.toolchain, self.toolchains
         yield ("core", "toolchain"), self.core.toolchain, self.toolchains
+        if self.client and self.client.toolchain:
+            yield ("client", "toolchain"), self.client.toolchain, self.toolchains
         for name, pin in self.pins.items():
             yield ("pins", name, "series"), pin.series, self.series
         for name, toolchain in self.toolchains.items():

@@ -1,16 +1,20 @@
 """Install a release. Nothing that this imports builds or publishes."""
 
-import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mtpfarm import systems
-from mtpfarm.client import choice, host, installer
-from mtpfarm.errors import ServerStartError
+from mtpfarm import locations, systems
+from mtpfarm.client import choice, host, installer, own_program, updates
+from mtpfarm.client.installer import Origin
+from mtpfarm.client.prefix import Prefix
+from mtpfarm.errors import ServerStartError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.formats import keys
-from mtpfarm.formats.report import Status
+from mtpfarm.formats.index import LATEST
+from mtpfarm.pipeline.trial import try_out
+from mtpfarm.stores.address import lasting
 from mtpfarm.stores.base import Source
 
 
@@ -22,35 +26,54 @@ def install(
     *,
     tag: str | None,
     variant: str | None,
+    address: str | None = None,
 ) -> Path:
     """Returns the server's path, which stays the same from one install to the next."""
-    release = installer.find_release(source, trusted, tag, reporter)
-    chosen = choice.choose(release, host.detect(), variant)
-    for line in (f"release {release.tag}", *chosen.reasons):
-        reporter.note(line)
-    try_out = partial(_try_out, reporter=reporter)
-    current = installer.install(source, release, chosen, prefix, try_out, reporter)
-    return current / f"llama-server{systems.of(chosen.archive.platform).program_suffix}"
+    place, index = Prefix(prefix), installer.read_index(source, trusted)
+    release = installer.release_in(index, source, tag, reporter)
+    origin = Origin(
+        address=lasting(address or str(source)),
+        channel=None if tag == release.tag else tag or LATEST,
+        known=updates.known_from(index, trusted),
+    )
+    known = place.receipt().sources.get(origin.address)
+    if known and (lost := updates.lacking(index, known)):
+        reporter.note(f"warning: this index is older than one seen before. It lacks {lost}")
+    if variant is None:
+        tried = (each.failed for each in place.history()[-1:] if each.tag == release.tag)
+        origin = replace(origin, failed=next(tried, ()))
+    machine = host.detect(choice.libraries_needed(release))
+    trial = partial(try_out, reporter=reporter)
+    reporter.note(f"release {release.tag}")
+    chosen = choice.choose(release, machine, variant, origin.failed)
+    while True:
+        for line in chosen.reasons:
+            reporter.note(line)
+        try:
+            installer.install(source, release, chosen, prefix, trial, reporter, origin)
+            break
+        except ServerStartError as error:
+            # One that worked here before is not given up for a fault that may pass.
+            is_in_use = [each.variant for each in place.history()[-1:]] == [chosen.archive.variant]
+            if variant or is_in_use or not chosen.archive.gpu:
+                raise
+            origin = replace(origin, failed=(*origin.failed, chosen.archive.variant))
+            try:
+                chosen = choice.choose(release, machine, None, origin.failed)
+            except UsageError:
+                raise error from None
+            reporter.note(f"warning: {error} Taking the next best archive.")
+    _leave_client(place, reporter)
+    return Prefix(prefix, systems.of(chosen.archive.platform)).server
 
 
-def _try_out(folder: Path, reporter: Reporter) -> None:
-    from mtpfarm.verify.canary import models  # slow to import
-    from mtpfarm.verify.checks import device
-    from mtpfarm.verify.routes import basic
-    from mtpfarm.verify.routes.route import Route, Subject
-    from mtpfarm.verify.under_test import unpacked
+def install_file(archive: Path, prefix: Prefix, reporter: Reporter) -> Path:
+    installer.install_file(archive, prefix, partial(try_out, reporter=reporter), reporter)
+    reporter.note("it equals its manifest, but nobody has signed it")
+    _leave_client(prefix, reporter)
+    return prefix.server
 
-    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
-        new = unpacked.unpack(folder, Path(name))
-        subject = Subject(new.program, models.CanaryFolder(Path(name)))
-        check = Route("install", "cold", basic.SCRIPTS["cold"]).check(subject, {})
-    if check.status is not Status.PASSED:
-        raise ServerStartError(
-            f"The new server does not work here, so nothing changed: {check.detail}"
-        )
-    if new.manifest and new.manifest.gpu:
-        listed, found = device.find(new)
-        if found is None or found.is_software:
-            reporter.note(f"warning: it has no GPU to run on: {listed.detail}")
-        else:
-            reporter.note(f"device {listed.detail}")
+
+def _leave_client(prefix: Prefix, reporter: Reporter) -> None:
+    if program := locations.packed_program():
+        own_program.leave(program, prefix, reporter)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from mtpfarm.compile.packaging.staleness import changes_since
 from mtpfarm.compile.toolchains import locked
 from mtpfarm.errors import UsageError
 from mtpfarm.formats import keys
+from mtpfarm.formats.changes import Previous
 from mtpfarm.formats.manifest import Manifest
 from mtpfarm.formats.report import Level, Report, Status
 from mtpfarm.matrix.project import Project, Target
 from mtpfarm.pipeline.farm import Farm
 from mtpfarm.release import contents, selection
-from mtpfarm.release.changes import Previous
+from mtpfarm.release.clients import clients_in
 from mtpfarm.release.jobs import Schedule, schedule
 from mtpfarm.source import series
+from mtpfarm.stores.base import PublicAddress
 
 _MOST_NAMED = 6
 
@@ -38,7 +41,17 @@ def jobs(project: Project, pin: str | None, gpu_runners: Collection[str]) -> Sch
             return str(error)
         return None
 
-    return schedule(project, pin, gpu_runners, missing_lock)
+    planned = schedule(project, pin, gpu_runners, missing_lock)
+    clients, left_out = [], dict(planned.left_out)
+    for job in planned.clients:
+        name = project.matrix.client and project.matrix.client.toolchain
+        try:
+            if name and job.platform in project.matrix.toolchains[name].platforms:
+                locked.LockedToolchain.of(project, name, job.platform)
+            clients.append(job)
+        except UsageError as error:
+            left_out[f"client-{job.platform}"] = str(error)
+    return replace(planned, clients=clients, left_out=left_out)
 
 
 @contextmanager
@@ -49,6 +62,7 @@ def assembled(
     variants: Sequence[str] | None,
     key: keys.SecretKey | None,
     previous: Previous | None = None,
+    address: PublicAddress | None = None,
 ) -> Iterator[contents.Contents]:
     matrix, doubts = farm.project.matrix, partial(_doubts, farm)
     chosen = selection.select(farm.project, dist, pin, variants, farm.reporter, doubts)
@@ -60,6 +74,8 @@ def assembled(
             default_pin=matrix.default_pin,
             key=key,
             previous=previous,
+            clients=clients_in(dist),
+            address=address,
         )
 
 

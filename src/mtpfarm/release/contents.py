@@ -1,15 +1,17 @@
 """Every file of a release. Nothing in them depends on when they are made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from mtpfarm import files
 from mtpfarm.formats import keys, names
+from mtpfarm.formats.changes import Previous, changes_since
 from mtpfarm.formats.index import SIGNATURE, SUMS, Archive, File, Release
 from mtpfarm.release import pages, wheel
-from mtpfarm.release.changes import Previous, changes_since
 from mtpfarm.release.sbom import sbom
 from mtpfarm.release.selection import COMBINED_PATCH, Chosen, Selection
+from mtpfarm.stores.base import PublicAddress
 
 NOTES = "RELEASE-NOTES.md"
 CLAIM = "release.json"
@@ -30,8 +32,10 @@ def assemble(
     default_pin: str,
     key: keys.SecretKey | None,
     previous: Previous | None = None,
+    clients: Mapping[str, Path] = {},
+    address: PublicAddress | None = None,
 ) -> Contents:
-    """Without a key, for a dry run, there is no signature."""
+    """Without a key, for a dry run, there is no signature. `address` has the install scripts."""
     paths: dict[str, Path] = {}
     described: dict[str, File] = {}
 
@@ -54,7 +58,8 @@ def assemble(
         write(entry.sbom, sbom(chosen, upstream))
     first = selection.chosen[0]
     write(COMBINED_PATCH, first.documents[COMBINED_PATCH])
-    add(wheel.make(scratch))
+    for path in (wheel.make(scratch), *clients.values()):
+        add(path)
 
     def release() -> Release:
         return Release(
@@ -68,11 +73,13 @@ def assemble(
             absent=tuple(f"{each.variant_name} on {each.platform}" for each in selection.absent),
             files=described,
             public_key=keys.spelt(key.get_public_key()) if key else "",
+            clients={platform: path.name for platform, path in clients.items()},
         )
 
     sboms = {entry.sbom: paths[entry.sbom].read_bytes() for entry in archives}
     changes = {previous.release.tag: changes_since(previous, release(), sboms)} if previous else {}
-    write(NOTES, pages.notes(release(), upstream, list(first.manifest.patches), changes).encode())
+    notes = pages.notes(release(), upstream, list(first.manifest.patches), changes, address)
+    write(NOTES, notes.encode())
     write(CLAIM, release().model_dump_json(indent=1).encode() + b"\n")
     sums = "".join(f"{described[name].sha256}  {name}\n" for name in sorted(described)).encode()
     write(SUMS, sums)

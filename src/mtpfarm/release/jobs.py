@@ -1,7 +1,7 @@
 """The jobs of a release, and their runners. The release workflow runs exactly these."""
 
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from mtpfarm import systems
 from mtpfarm.errors import UsageError
@@ -53,6 +53,13 @@ class DeviceJob:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClientJob:
+    platform: Platform
+    runner: str
+    required: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     pin: str
     tag: str
@@ -61,6 +68,7 @@ class Schedule:
     devices: list[DeviceJob]
     left_out: dict[str, str]
     """Optional archives that cannot be built or proven, each with the reason."""
+    clients: list[ClientJob] = field(default_factory=list)
 
     def as_json(self) -> dict[str, object]:
         return {"schema": 1, **asdict(self)}
@@ -94,6 +102,15 @@ def schedule(
             if (label := t.row.gpu_runner) and label in gpu_runners and t.gpu
         ],
         left_out=left_out,
+        clients=[
+            ClientJob(
+                platform=platform,
+                runner=systems.PLATFORMS[platform].hosted_runner,
+                required=any(_is_required(t) for t in targets if t.platform == platform),
+            )
+            for platform in dict.fromkeys(target.platform for target in targets)
+            if project.matrix.client
+        ],
     )
 
 

@@ -8,7 +8,8 @@ import jinja2
 from mtpfarm import systems
 from mtpfarm.backends import BACKENDS
 from mtpfarm.formats.index import LATEST, SIGNATURE, SUMS, Archive, Index, Release
-from mtpfarm.stores.base import PublicPages
+from mtpfarm.release import clients
+from mtpfarm.stores.base import PublicAddress, PublicPages
 
 OLDER = "all-releases.html"
 _MOST_SHOWN = 20
@@ -56,10 +57,13 @@ def notes(
     upstream: str,
     patches: list[str],
     changes: Mapping[str, Sequence[str]] | None = None,
+    address: PublicAddress | None = None,
 ) -> str:
     """`changes` are by the tag that they are since."""
     values = {"release": release, "upstream": upstream, "patches": patches}
-    return _render("notes.md.j2", changes=changes or {}, **values)
+    channel = None if release.default_pin else release.pin
+    lines = clients.one_lines(address, channel) if address else {}
+    return _render("notes.md.j2", changes=changes or {}, one_lines=lines, **values)
 
 
 def public_pages(index: Index, public_key: str) -> PublicPages:
@@ -68,8 +72,15 @@ def public_pages(index: Index, public_key: str) -> PublicPages:
     current = set(index.channels.values())
     shown = [each for at, each in enumerate(releases) if at < _MOST_SHOWN or each.tag in current]
     older = {OLDER: _render("older.html.j2", releases=releases)} if shown != list(releases) else {}
+    address = clients.served_at(index.url)
+    scripts = clients.scripts(index, address, public_key) if address else {}
     page = _render(
-        "page.html.j2", releases=shown, latest=latest, public_key=public_key, older=older and OLDER
+        "page.html.j2",
+        releases=shown,
+        latest=latest,
+        public_key=public_key,
+        older=older and OLDER,
+        one_lines=clients.one_lines(address) if address and index.client_releases() else {},
     )
     # A channel whose releases were all withdrawn is left empty.
     channels = {
@@ -79,6 +90,9 @@ def public_pages(index: Index, public_key: str) -> PublicPages:
     return PublicPages(
         latest=latest,
         withdrawn=frozenset(each.tag for each in index.releases if each.yanked is not None),
-        pages={name: text.encode() for name, text in (older | {"index.html": page}).items()}
-        | channels,
+        pages={
+            **scripts,
+            **{name: text.encode() for name, text in (older | {"index.html": page}).items()},
+            **channels,
+        },
     )

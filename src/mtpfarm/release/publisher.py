@@ -4,27 +4,32 @@ The order is: claim the tag, upload, read back, reveal, write the index, update 
 Each step can be repeated, and looks at the store before it acts.
 """
 
-import hashlib
 import random
+import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from itertools import takewhile
+from pathlib import Path
 
 from pydantic import ValidationError
 
+from mtpfarm import files
 from mtpfarm.errors import StoreError, TagTakenError, UsageError
 from mtpfarm.events import Reporter
 from mtpfarm.formats import keys
+from mtpfarm.formats.changes import Previous
 from mtpfarm.formats.index import INDEX, Index, Release
-from mtpfarm.release import pages
-from mtpfarm.release.changes import Previous
+from mtpfarm.release import clients, pages
 from mtpfarm.release.contents import CLAIM, NOTES, Contents
 from mtpfarm.stores import transfer
-from mtpfarm.stores.base import MAX_DOCUMENT_BYTES, MissingError, PublicPages, Store, retried, whole
+from mtpfarm.stores.base import (
+    MAX_DOCUMENT_BYTES,
+    PublicAddress,
+    PublicPages,
+    Store,
+)
 from mtpfarm.suggestions import suggestion
 
 _MOST_RACES = 20
@@ -38,6 +43,16 @@ class Publisher:
     reporter: Reporter
     former_keys: Sequence[keys.PublicKey] = ()
     """Others that may have signed the index. What no trusted key signed is never signed anew."""
+    url: str | None = None
+    """Where a web server serves the store. The index keeps it for later publishers."""
+
+    def public_address(self) -> PublicAddress | None:
+        return self.store.public_address() or clients.served_at(self.url or self._index()[0].url)
+
+    def script_address(self, *, brings_clients: bool) -> PublicAddress | None:
+        """Where the install scripts will be, if there will be any."""
+        has_any = brings_clients or self._index()[0].client_releases()
+        return self.public_address() if has_any else None
 
     def is_published(self, release: Release) -> bool:
         """Raises if its tag stands for other archives."""
@@ -48,13 +63,9 @@ class Publisher:
         before = takewhile(lambda each: each.tag != tag, self._index()[0].releases)
         if (release := [None, *(each for each in before if each.pin == pin)][-1]) is None:
             return None
-        sboms = {}
-        for name in (archive.sbom for archive in release.archives):
-            with suppress(MissingError):
-                content = retried(partial(self._whole, release.tag, name))
-                if hashlib.sha256(content).hexdigest() == release.files[name].sha256:
-                    sboms[name] = content
-        return Previous(release, sboms)
+        names = (archive.sbom for archive in release.archives)
+        sboms = {name: transfer.small_file(self.store, release, name) for name in names}
+        return Previous(release, {name: sbom for name, sbom in sboms.items() if sbom})
 
     def try_index(self) -> str:
         """Raises unless this key may sign the store's index, and the result could be read."""
@@ -66,10 +77,15 @@ class Publisher:
         """False if these archives were released already."""
         release, (index, _) = contents.release, self._index()
         dated = release.model_copy(update={"published": datetime.now(UTC).replace(microsecond=0)})
+
+        def with_it(old: Index) -> Index:
+            listed = old if _holds(old, release) else old.with_release(dated)
+            return listed.model_copy(update={"url": self.url or old.url})
+
         if new := not _holds(index, release):
-            self._prepared(index.with_release(dated))  # it refuses before anything is uploaded
-            self._put_files(contents)
-        index = self._change(lambda old: old if _holds(old, release) else old.with_release(dated))
+            self._prepared(with_it(index))  # it refuses before anything is uploaded
+            self._put_files(contents, with_it(index))
+        index = self._change(with_it)
         held = index.find(release.tag) or release
         # Someone may have abandoned the tag while we wrote the index. An old file may have rotted.
         present = self.store.names(release.tag)
@@ -123,10 +139,20 @@ class Publisher:
             raise UsageError(f"{tag} is released, and a release stays. `yank` withdraws it.")
         return self.store.discard(tag)
 
-    def _put_files(self, contents: Contents) -> None:
+    def _put_files(self, contents: Contents, index: Index) -> None:
         self._claim(contents)
         self._upload(contents, list(contents.paths))
+        self._attach_scripts(contents.release.tag, index)
         self._reveal(contents)
+
+    def _attach_scripts(self, tag: str, index: Index) -> None:
+        """They name the store, so they are not among the signed files, which any store may hold."""
+        if address := self.store.public_address():
+            scripts = clients.scripts(index, address, keys.spelt(self.key.get_public_key()))
+            with tempfile.TemporaryDirectory(prefix="mtpfarm-") as folder:
+                for name in scripts.keys() - self.store.names(tag):
+                    files.write(Path(folder, name), scripts[name])
+                    self.store.upload(tag, Path(folder, name))
 
     def _reveal(self, contents: Contents) -> None:
         self.store.reveal(contents.release.tag, contents.paths[NOTES].read_text(encoding="utf-8"))
@@ -173,9 +199,6 @@ class Publisher:
             return Index(), None
         trusted = [self.key.get_public_key(), *self.former_keys]
         return Index.checked(found.content, trusted), found.version
-
-    def _whole(self, tag: str, name: str) -> bytes:
-        return whole(self.store.stream(tag, name), name)
 
     def _prepared(self, index: Index) -> bytes:
         """Signed, after making all that follows from it, and reading it as a downloader will."""

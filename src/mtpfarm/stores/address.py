@@ -8,6 +8,7 @@ from mtpfarm.errors import UsageError
 from mtpfarm.stores.base import Source, Store
 
 _GITHUB = re.compile(r"github:([\w.-]+/[\w.-]+)")
+_SCHEME = re.compile(r"[A-Za-z][\w+.-]+:")  # one letter and a colon is a drive
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -20,8 +21,7 @@ def open_store(address: str, *, patient: bool = True) -> Store:
         from mtpfarm.stores.github import GitHubStore
 
         return GitHubStore(found[1])
-    # One letter and a colon is a drive.
-    if not address or re.match(r"[A-Za-z][\w+.-]+:", address):
+    if not address or _SCHEME.match(address):
         raise UsageError(
             f"'{address.partition(':')[0]}:...' is not a place to write to. "
             "Give a folder, s3://bucket/prefix or github:owner/repo."
@@ -41,13 +41,33 @@ def open_source(address: str) -> Source:
 
         return source_of(found[1])
     if not address.startswith(("https://", "http://")):
-        return open_store(address)
+        return open_store(address, patient=False)
+    _require_secure(address)
+    from mtpfarm.stores.web import WebSource
+
+    return WebSource(address)
+
+
+def lasting(address: str) -> str:
+    """One that means the same source from any folder."""
+    return address if _SCHEME.match(address) else str(locations.typed(address).resolve())
+
+
+def public_url(typed: str) -> str:
+    """Where a web server serves a store. It goes into scripts and pages."""
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~%+/-]*)?", typed, re.ASCII):
+        raise UsageError(
+            "--url must be like https://example.org/llama, with no password and no query. "
+            "Write other characters with %."
+        )
+    _require_secure(typed)
+    return typed.removesuffix("index.html").rstrip("/")
+
+
+def _require_secure(address: str) -> None:
     try:
         host = urlsplit(address).hostname
     except ValueError as error:
         raise UsageError(f"That is no web address: {error}.") from error
     if address.startswith("http://") and host not in _LOOPBACK:
         raise UsageError("Plain http is only for this machine. Give the https address.")
-    from mtpfarm.stores.web import WebSource
-
-    return WebSource(address)

@@ -1,5 +1,6 @@
 """What the stores have in common: folders of files, and one document that changes."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -8,11 +9,20 @@ from typing import Protocol, TypeVar
 from mtpfarm.errors import StoreError
 
 CHUNK_BYTES = 2**20
+SILENT_SECONDS = 15
+"""How long a downloader waits for a byte."""
+RETRY_SECONDS = 30
+"""No try of a downloader starts later, so that a stall ends within a minute."""
 MAX_DOCUMENT_BYTES = 32 * 2**20
 ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 900
-_TYPES = {".html": "text/html; charset=utf-8", ".json": "application/json", ".md": "text/markdown"}
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".json": "application/json",
+    ".md": "text/markdown",
+    **dict.fromkeys((".sh", ".ps1"), "text/plain; charset=utf-8"),
+}
 
 T = TypeVar("T")
 
@@ -29,9 +39,11 @@ class TransientError(StoreError):
         self.pause = pause
 
 
-def retried(action: Callable[[], T]) -> T:
+def retried(action: Callable[[], T], *, patient: bool = True) -> T:
     import tenacity  # slow to import
 
+    longest = _LONGEST_PAUSE_SECONDS if patient else RETRY_SECONDS
+    stop: tenacity.stop.stop_base = tenacity.stop_after_attempt(ATTEMPTS)
     backing_off = tenacity.wait_exponential(multiplier=FIRST_PAUSE_SECONDS)
 
     def pause(state: tenacity.RetryCallState) -> float:
@@ -40,20 +52,19 @@ def retried(action: Callable[[], T]) -> T:
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(
-            lambda error: (
-                isinstance(error, TransientError) and error.pause <= _LONGEST_PAUSE_SECONDS
-            )
+            lambda error: isinstance(error, TransientError) and error.pause <= longest
         ),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        stop=stop if patient else stop | tenacity.stop_before_delay(RETRY_SECONDS),
         wait=pause,
         reraise=True,
     )
     try:
         return retrying(action)
     except TransientError as error:
-        if error.pause > _LONGEST_PAUSE_SECONDS:
-            raise StoreError(f"{error} Try again in {error.pause / 60:.0f} min.") from error
-        raise StoreError(f"{error} Gave up after {ATTEMPTS} tries.") from error
+        if error.pause > longest:
+            raise StoreError(f"{error} Try again in {math.ceil(error.pause / 60)} min.") from error
+        tries = retrying.statistics["attempt_number"]
+        raise StoreError(f"{error} Gave up after {tries} tries.") from error
 
 
 def whole(chunks: Iterator[bytes], name: str) -> bytes:
@@ -84,15 +95,28 @@ class PublicPages:
     pages: Mapping[str, bytes]
 
 
+@dataclass(frozen=True, kw_only=True)
+class PublicAddress:
+    """Where a downloader finds a store."""
+
+    source: str
+    """As `install --source` takes it."""
+    folders: str
+    scripts: str
+
+
 class Source(Protocol):
     def read(self, name: str) -> Versioned | None:
         """A document at the top."""
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
-        """May raise `MissingError`, and at any point `TransientError`."""
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
+        """From the byte `start`. May raise `MissingError`, and at any point `TransientError`."""
 
 
 class Store(Source, Protocol):
+    def public_address(self) -> PublicAddress | None:
+        """None if it cannot know. One that knows has no top, and keeps scripts in each folder."""
+
     def swap(self, name: str, content: bytes, version: str | None) -> bool:
         """Write a document, if it is still at that version. None means that there is none."""
 

@@ -29,13 +29,17 @@ class FolderStore:
             return None
         return Versioned(content, hashlib.sha256(content).hexdigest())
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
         path = self._root / folder / name
         if not path.is_file():
             raise MissingError(f"{path} does not exist.")
         with path.open("rb") as file:
+            file.seek(start)
             while chunk := file.read(base.CHUNK_BYTES):
                 yield chunk
+
+    def public_address(self) -> None:
+        return None
 
     def swap(self, name: str, content: bytes, version: str | None) -> bool:
         with self._locked():

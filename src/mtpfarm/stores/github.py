@@ -17,7 +17,7 @@ import requests
 
 from mtpfarm.errors import StoreError, TagTakenError
 from mtpfarm.stores import base, web
-from mtpfarm.stores.base import MissingError, PublicPages, TransientError, Versioned
+from mtpfarm.stores.base import MissingError, PublicAddress, PublicPages, TransientError, Versioned
 
 BRANCH = "release-index"
 _API, _SITE = "https://api.github.com", "https://github.com"
@@ -33,13 +33,15 @@ class _NotListedError(TransientError):
 
 
 class GitHubStore:
-    def __init__(self, repository: str) -> None:
+    def __init__(self, repository: str, *, patient: bool = True) -> None:
         self._repository = repository
+        self._patient = patient
+        self._timeouts = web.timeouts(patient=patient)
         api = os.environ.get("GITHUB_API_URL") or _API
         self._api = f"{api.rstrip('/')}/repos/{repository}"
         self._releases: dict[str, Json] = {}
         self._sent: dict[str, set[str]] = {}
-        self._session = requests.Session()
+        self._session = web.new_session()
         self._session.headers.update(
             {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         )
@@ -53,7 +55,17 @@ class GitHubStore:
         self, method: str, path: str, accept: Collection[int] = (), **options: Any
     ) -> requests.Response:
         url = path if "://" in path else f"{self._api}/{path}"
-        return base.retried(lambda: web.request(self._session, method, url, accept, **options))
+        options["timeout"] = self._timeouts
+        return base.retried(
+            lambda: web.request(self._session, method, url, accept, **options),
+            patient=self._patient,
+        )
+
+    def public_address(self) -> PublicAddress:
+        releases = f"{_site() or _SITE}/{self._repository}/releases"
+        return PublicAddress(
+            source=str(self), folders=f"{releases}/download", scripts=f"{releases}/latest/download"
+        )
 
     def _listing(self, path: str) -> Iterator[Json]:
         url: str | None = f"{path}?per_page=100"
@@ -132,11 +144,13 @@ class GitHubStore:
             return set()
         return {name for name, asset in assets.items() if asset["state"] == "uploaded"}
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
         if (asset := self._assets(folder).get(name)) is None:
             raise MissingError(f"Release {folder} of {self} has no {name}.")
         binary = {"Accept": "application/octet-stream"}
-        return web.download(self._session, asset["url"], headers=binary)
+        return web.download(
+            self._session, asset["url"], start=start, headers=binary, timeout=self._timeouts
+        )
 
     def claim(self, folder: str, name: str, content: bytes) -> bytes:
         if not (found := self._all_of(folder)):
@@ -248,19 +262,20 @@ class _Downloads:
     def read(self, name: str) -> Versioned | None:
         return self._documents.read(name)
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
-        return self._assets.stream(folder, name)
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
+        return self._assets.stream(folder, name, start)
 
 
 def source_of(repository: str) -> base.Source:
     """A token means the API, since the repository may be private. So does an unknown site."""
+    if (site := _site()) and not _token():
+        return _Downloads(site, repository)
+    return GitHubStore(repository, patient=False)
+
+
+def _site() -> str | None:
     is_public_api = (os.environ.get("GITHUB_API_URL") or _API) == _API
-    site = os.environ.get("GITHUB_SERVER_URL") or (_SITE if is_public_api else None)
-    return (
-        _Downloads(site.rstrip("/"), repository)
-        if site and not _token()
-        else GitHubStore(repository)
-    )
+    return os.environ.get("GITHUB_SERVER_URL", "").rstrip("/") or (_SITE if is_public_api else None)
 
 
 def _token() -> str:

@@ -1,7 +1,9 @@
 """A prefix in a bucket of S3, or of anything that speaks its protocol."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,12 @@ import boto3
 import boto3.exceptions
 import botocore
 import botocore.exceptions
+import botocore.session
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 
 from mtpfarm.errors import StoreError
-from mtpfarm.stores import base
+from mtpfarm.stores import base, certificates
 from mtpfarm.stores.base import MissingError, PublicPages, TransientError, Versioned
 
 # Its memory is a part for each thread.
@@ -32,15 +35,22 @@ def _status(error: botocore.exceptions.ClientError) -> int:
     return error.response["ResponseMetadata"]["HTTPStatusCode"]
 
 
+def _bundle() -> str | None:
+    """None leaves the choice to boto3, which knows only its own settings and certifi's list."""
+    chosen = botocore.session.Session().get_config_variable("ca_bundle")
+    return None if chosen or os.environ.get("REQUESTS_CA_BUNDLE") else certificates.bundle()
+
+
 class S3Store:
     def __init__(self, bucket: str, prefix: str, *, patient: bool = True) -> None:
         """Connects as the `AWS_*` variables and files say. boto3 retries, with back-off."""
         self._bucket = bucket
         self._prefix = prefix.strip("/")
+        self._patient = patient
         config = Config(
             retries={"mode": "standard", "total_max_attempts": base.ATTEMPTS if patient else 2},
             connect_timeout=20 if patient else 3,
-            read_timeout=120 if patient else 20,
+            read_timeout=120 if patient else base.SILENT_SECONDS,
             # Many compatible servers know none of the newer checksums. We compare hashes anyway.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
@@ -50,7 +60,7 @@ class S3Store:
                 session = boto3.Session()
                 if session.get_credentials() is None:  # a public bucket needs none
                     config = config.merge(Config(signature_version=botocore.UNSIGNED))
-                self._client = session.client("s3", config=config)
+                self._client = session.client("s3", config=config, verify=_bundle())
             except ValueError as error:
                 raise StoreError(f"{self}: {error}") from error
 
@@ -67,12 +77,17 @@ class S3Store:
         except _FAILURES as error:
             raise StoreError(f"{self}: {error}") from error
 
-    def _get(self, key: str) -> tuple[Iterator[bytes], str]:
+    def _get(self, key: str, start: int = 0) -> tuple[Iterator[bytes], str]:
+        part: dict[str, Any] = {"Range": f"bytes={start}-"} if start else {}
         with self._errors():
             try:
-                found = self._client.get_object(Bucket=self._bucket, Key=key)
+                found = self._client.get_object(Bucket=self._bucket, Key=key, **part)
             except self._client.exceptions.NoSuchKey as error:
                 raise MissingError(f"s3://{self._bucket}/{key} does not exist.") from error
+            except botocore.exceptions.ClientError as error:
+                if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    raise
+                return iter(()), ""
 
         def chunks() -> Iterator[bytes]:
             try:
@@ -89,12 +104,12 @@ class S3Store:
             return Versioned(base.whole(chunks, name), version)
 
         try:
-            return base.retried(attempt)
+            return base.retried(attempt, patient=self._patient)
         except MissingError:
             return None
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
-        return self._get(self._key(folder, name))[0]
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
+        return self._get(self._key(folder, name), start)[0]
 
     def _put(self, name: str, content: bytes, **condition: Any) -> None:
         self._client.put_object(
@@ -105,6 +120,9 @@ class S3Store:
             CacheControl="no-cache",
             **condition,
         )
+
+    def public_address(self) -> None:
+        return None
 
     def swap(self, name: str, content: bytes, version: str | None) -> bool:
         # Ceph and DigitalOcean Spaces give an ETag in quotes, and match it only without.

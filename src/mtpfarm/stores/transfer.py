@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from mtpfarm.events import Progress, Reporter, Silent
@@ -33,6 +33,17 @@ def arrives_intact(
 
     with reported(title, due.size, reporter) as progress:
         return base.retried(attempt)
+
+
+def small_file(source: Source, release: Release, name: str) -> bytes | None:
+    """None if the store has lost it, or has other bytes."""
+    with suppress(base.MissingError):
+        content = base.retried(
+            lambda: base.whole(source.stream(release.tag, name), name), patient=False
+        )
+        if hashlib.sha256(content).hexdigest() == release.files[name].sha256:
+            return content
+    return None
 
 
 def reported(title: str, size: int, reporter: Reporter) -> AbstractContextManager[Progress]:

@@ -2,18 +2,43 @@
 
 import time
 from collections.abc import Collection, Iterator
+from functools import cached_property
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import requests
+import requests.adapters
 import urllib3
 
 from mtpfarm.errors import StoreError
-from mtpfarm.stores import base
+from mtpfarm.stores import base, certificates
 from mtpfarm.stores.base import MissingError, TransientError, Versioned
 
 _TIMEOUTS = (20, 300)
 _SECONDARY_LIMIT_SECONDS = 60  # GitHub's advice, where it names no time
+_PIECE_BYTES = 2**16  # a stall loses the piece that it falls in
+
+
+class _SystemTrust(requests.adapters.HTTPAdapter):
+    @cached_property
+    def _context(self) -> object:
+        return certificates.context()
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, {**pool, "ssl_context": self._context}
+
+
+def new_session() -> requests.Session:
+    session = requests.Session()
+    session.mount("https://", _SystemTrust())
+    return session
+
+
+def timeouts(*, patient: bool) -> tuple[float, float]:
+    """To connect, and for each byte."""
+    return _TIMEOUTS if patient else (10, base.SILENT_SECONDS)
 
 
 def request(
@@ -24,9 +49,14 @@ def request(
     parts = urlsplit(url)
     what = f"{method} {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     try:
-        response = session.request(method, url, timeout=_TIMEOUTS, **options)
+        response = session.request(method, url, **{"timeout": _TIMEOUTS, **options})
     except requests.exceptions.SSLError as error:
-        raise StoreError(f"{what}: its certificate is not trusted.") from error
+        if "CERTIFICATE_VERIFY_FAILED" not in str(error) and "SSLCertVerif" not in str(error):
+            raise TransientError(f"{what}: the secure connection broke off.") from error
+        raise StoreError(
+            f"{what}: its certificate is not trusted. Behind a proxy, add the proxy's own to the "
+            "system's, or name it in SSL_CERT_FILE."
+        ) from error
     except (requests.ConnectionError, requests.Timeout) as error:
         raise TransientError(f"{what}: no answer ({type(error).__name__}).") from error
     except requests.exceptions.ChunkedEncodingError as error:
@@ -55,36 +85,49 @@ def _throttled_for(response: requests.Response) -> float | None:
     return 0 if response.status_code == 429 else None
 
 
-def download(session: requests.Session, url: str, **options: Any) -> Iterator[bytes]:
-    with request(session, "GET", url, stream=True, **options) as response:
+def download(
+    session: requests.Session, url: str, *, start: int = 0, **options: Any
+) -> Iterator[bytes]:
+    if start:
+        options["headers"] = {**options.get("headers", {}), "Range": f"bytes={start}-"}
+    past_the_end = [HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE] if start else []
+    with request(session, "GET", url, past_the_end, stream=True, **options) as response:
+        if not response.ok:
+            return
+        unwanted = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else start
         try:
             # Some servers label a .gz file as compressed in transit. Its bytes are what is signed.
-            yield from response.raw.stream(base.CHUNK_BYTES, decode_content=not url.endswith(".gz"))
+            for piece in response.raw.stream(_PIECE_BYTES, decode_content=not url.endswith(".gz")):
+                yield piece[unwanted:]
+                unwanted = max(0, unwanted - len(piece))
         except urllib3.exceptions.HTTPError as error:
-            raise TransientError(
-                f"The download from {urlsplit(url).hostname} broke off."
-            ) from error
+            stalled = isinstance(error, urllib3.exceptions.TimeoutError)
+            how = "stalled" if stalled else "broke off"
+            raise TransientError(f"The download from {urlsplit(url).hostname} {how}.") from error
 
 
 class WebSource:
     def __init__(self, url: str) -> None:
         self._url = url.removesuffix("index.html").rstrip("/")
-        self._session = requests.Session()
+        self._session = new_session()
         self._session.headers["Accept-Encoding"] = "identity"
 
     def __str__(self) -> str:
         parts = urlsplit(self._url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
+    def _download(self, path: str, **options: Any) -> Iterator[bytes]:
+        url = f"{self._url}/{path}"
+        return download(self._session, url, timeout=timeouts(patient=False), **options)
+
     def read(self, name: str) -> Versioned | None:
         def attempt() -> bytes:
-            fresh = {"Cache-Control": "no-cache"}
-            return base.whole(download(self._session, f"{self._url}/{name}", headers=fresh), name)
+            return base.whole(self._download(name, headers={"Cache-Control": "no-cache"}), name)
 
         try:
-            return Versioned(base.retried(attempt), "")
+            return Versioned(base.retried(attempt, patient=False), "")
         except MissingError:
             return None
 
-    def stream(self, folder: str, name: str) -> Iterator[bytes]:
-        return download(self._session, f"{self._url}/{quote(folder)}/{quote(name)}")
+    def stream(self, folder: str, name: str, start: int = 0) -> Iterator[bytes]:
+        return self._download(f"{quote(folder)}/{quote(name)}", start=start)

@@ -1,6 +1,6 @@
 """What the stages ask of an operating system."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ class Platform:
     """A system on one kind of processor."""
 
     title: str
+    processors: tuple[str, ...] = ()
+    """As `uname -m` gives them, or on Windows the variable PROCESSOR_ARCHITECTURE."""
     conda_subdir: str
     triplet: str
     """The prefix of the programs of conda-forge's compiler."""
@@ -116,6 +118,10 @@ class System(Protocol):
         """What a host's own toolchain inherits, besides the PATH."""
         return {}
 
+    def wheel_platforms(self, processor: str, least_version: str) -> list[str]:
+        """The tags of Python packages that run on its oldest version. With none, pip picks."""
+        return []
+
     # Auditing
 
     needless_checks: tuple[str, ...] = ()
@@ -155,12 +161,18 @@ class System(Protocol):
     def version(self) -> str | None:
         """Of this machine, to compare with the limit."""
 
-    def libraries(self) -> dict[str, str]:
-        """This machine's: the name of the real file, by the name that programs ask for."""
+    def libraries(self, wanted: Collection[str] = ()) -> dict[str, str]:
+        """This machine's: the name of the real file, by the name that programs ask for.
+
+        For those that are `wanted`, the answer is the loader's own.
+        """
         return {}
 
     def require_ours(self, prefix: Path) -> None:
         """Refuse a prefix whose `current` is the user's own."""
 
     def switch(self, new: Path, prefix: Path, tag: str, scratch: Path) -> None:
-        """Make the folder `new` the current install."""
+        """Make the folder `new` the current install. The former one ends up among the versions."""
+
+    def path_command(self, folders: Sequence[Path]) -> str:
+        """For its shell: it puts them first on the PATH."""

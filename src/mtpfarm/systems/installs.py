@@ -1,37 +1,20 @@
-"""The installs in a prefix. The one before the current is kept, and older ones go."""
+"""Where the installs of a prefix lie."""
 
+import re
 import secrets
-from contextlib import suppress
 from pathlib import Path
 
-from mtpfarm.errors import ArchiveError
-from mtpfarm.formats.manifest import MANIFEST, Manifest
-
-CURRENT = "current"
+CURRENT, VERSIONS = "current", "versions"
 _MARK = "mtpfarm-"
 
 
 def unused_version(prefix: Path, name: str) -> Path:
-    (prefix / "versions").mkdir(exist_ok=True)
-    return prefix / "versions" / f"{_MARK}{name}-{secrets.token_hex(3)}"
+    (prefix / VERSIONS).mkdir(exist_ok=True)
+    plain = re.sub(r"[^\w.+-]", "_", name)[:100]
+    return prefix / VERSIONS / f"{_MARK}{plain}-{secrets.token_hex(3)}"
 
 
-def installed_names(install: Path) -> set[str]:
-    try:
-        manifest = Manifest.read(install / MANIFEST)
-    except ArchiveError:
-        return {MANIFEST}
-    return {MANIFEST, *manifest.files, *(manifest.companion.files if manifest.companion else ())}
-
-
-def remove_others(prefix: Path, *kept: Path) -> None:
-    """Only what was installed there. Anything else is the user's."""
-    for manifest in prefix.glob(f"versions/{_MARK}*/{MANIFEST}"):
-        if (install := manifest.parent).resolve() not in map(Path.resolve, kept):
-            listed = installed_names(install)
-            for path in [*sorted(install.rglob("*"), reverse=True), install]:
-                with suppress(OSError):
-                    if path.relative_to(install).as_posix() in listed:
-                        path.unlink()
-                    else:
-                        path.rmdir()
+def versions(prefix: Path) -> list[Path]:
+    """The folders that mtpfarm made there."""
+    found = prefix.glob(f"{VERSIONS}/{_MARK}*-{'[0-9a-f]' * 6}")
+    return sorted(path for path in found if path.is_dir() and not path.is_symlink())

@@ -1,11 +1,13 @@
 """What Linux and macOS have in common."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from mtpfarm.errors import UsageError
 from mtpfarm.formats import names
 from mtpfarm.systems.base import System
-from mtpfarm.systems.installs import CURRENT, remove_others, unused_version
+from mtpfarm.systems.installs import CURRENT, VERSIONS, unused_version
 
 
 class PosixSystem(System):
@@ -21,13 +23,10 @@ class PosixSystem(System):
             raise UsageError(f"{current} is not mtpfarm's link. Move it, or give another --prefix.")
 
     def switch(self, new: Path, prefix: Path, tag: str, scratch: Path) -> None:
-        switch_by_link(new, prefix, tag, scratch)
+        if new.parent != prefix / VERSIONS:
+            new = new.rename(unused_version(prefix, tag))
+        (scratch / CURRENT).symlink_to(new.relative_to(prefix))
+        (scratch / CURRENT).replace(prefix / CURRENT)
 
-
-def switch_by_link(new: Path, prefix: Path, tag: str, scratch: Path) -> None:
-    current, version = prefix / CURRENT, unused_version(prefix, tag)
-    new.rename(version)
-    previous = current.resolve()  # a server may still be running from it
-    (scratch / CURRENT).symlink_to(version.relative_to(prefix))
-    (scratch / CURRENT).replace(current)
-    remove_others(prefix, version, previous)
+    def path_command(self, folders: Sequence[Path]) -> str:
+        return f'export PATH={shlex.quote(":".join(map(str, folders)))}:"$PATH"'

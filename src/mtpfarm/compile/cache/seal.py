@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from mtpfarm import files
+from mtpfarm.formats.manifest import content_of
 
 _SEAL = "contents.json"
 
@@ -35,9 +36,7 @@ def is_intact(entry: Path) -> bool:
 
 
 def _content(path: Path) -> str:
-    if path.is_symlink():
-        return f"-> {path.readlink().as_posix()}"
-    return "folder" if path.is_dir() else files.sha256_of(path)
+    return "folder" if path.is_dir() and not path.is_symlink() else content_of(path)
 
 
 def _sync(path: Path) -> None:

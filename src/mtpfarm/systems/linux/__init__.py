@@ -1,8 +1,12 @@
 """Linux: tarballs of ELF files, whose floor is a version of glibc."""
 
+import os
 import platform
 import re
 import shutil
+import subprocess
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from mtpfarm import files, processes
@@ -23,12 +27,14 @@ class Linux(PosixSystem):
     platforms = {
         "linux-x64": Platform(
             title="Linux on x86-64",
+            processors=("x86_64",),
             conda_subdir="linux-64",
             triplet="x86_64-conda-linux-gnu",
             hosted_runner="ubuntu-24.04",
         ),
         "linux-arm64": Platform(
             title="Linux on arm64",
+            processors=("aarch64", "arm64"),
             conda_subdir="linux-aarch64",
             triplet="aarch64-conda-linux-gnu",
             hosted_runner="ubuntu-24.04-arm",
@@ -77,7 +83,24 @@ class Linux(PosixSystem):
         libc, version = platform.libc_ver()
         return version if libc == "glibc" else None
 
-    def libraries(self) -> dict[str, str]:
+    def libraries(self, wanted: Collection[str] = ()) -> dict[str, str]:
         listing = processes.answer("ldconfig", "-p")
         known = re.findall(r"^\s+(\S+) \(\w+,.*\) => (.+)", listing, re.MULTILINE)
-        return {name: Path(path).resolve().name for name, path in reversed(known)}
+        paths = dict(reversed(known))
+        if loaded := _loaded(wanted):
+            paths = {name: path for name, path in paths.items() if name not in wanted} | loaded
+        return {name: Path(path).resolve().name for name, path in paths.items()}
+
+    def wheel_platforms(self, processor: str, least_version: str) -> list[str]:
+        minors = range(int(least_version.partition(".")[2]), 4, -1)
+        kinds = (*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014")
+        return [f"{kind}_{processor}" for kind in kinds]
+
+
+def _loaded(names: Collection[str]) -> dict[str, str]:
+    """Where glibc's loader finds them. It lists them as for `ldd`, and runs none of their code."""
+    env = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": " ".join(names)}
+    with suppress(OSError, subprocess.TimeoutExpired):
+        listing = os.fsdecode(processes.capture(["/bin/sh"], env=env, timeout=20).stdout)
+        return dict(re.findall(r"^\s+(\S+) => (.+) \(0x", listing, re.MULTILINE))
+    return {}

@@ -15,6 +15,7 @@ class MacOS(PosixSystem):
     platforms = {
         "macos-arm64": Platform(
             title="macOS on Apple silicon",
+            processors=("arm64",),
             conda_subdir="osx-arm64",
             triplet="arm64-apple-darwin20.0.0",
             hosted_runner="macos-15",

@@ -1,8 +1,10 @@
 """Windows: zips of PE files, with no links. On another system they run under Wine."""
 
+import ctypes.util
 import os
 import platform
 import sys
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -46,6 +48,7 @@ class Windows(System):
     platforms = {
         "win-x64": Platform(
             title="Windows on x86-64",
+            processors=("AMD64",),
             conda_subdir="win-64",
             triplet="x86_64-w64-mingw32",
             hosted_runner="windows-2022",  # nvcc 12.4 refuses a later Visual Studio
@@ -110,8 +113,9 @@ class Windows(System):
     def version(self) -> str | None:
         return platform.win32_ver()[1] or None
 
-    def libraries(self) -> dict[str, str]:
-        return {name: name for name in system_libraries()}
+    def libraries(self, wanted: Collection[str] = ()) -> dict[str, str]:
+        on_the_path = (name for name in wanted if ctypes.util.find_library(name))
+        return {name: name for name in (*system_libraries(), *on_the_path)}
 
     def require_ours(self, prefix: Path) -> None:
         current = prefix / CURRENT
@@ -122,3 +126,7 @@ class Windows(System):
 
     def switch(self, new: Path, prefix: Path, tag: str, scratch: Path) -> None:
         switch_by_rename(new, prefix)
+
+    def path_command(self, folders: Sequence[Path]) -> str:
+        quoted = "".join(f"{folder};" for folder in folders).replace("'", "''")
+        return f"$env:Path = '{quoted}' + $env:Path"

@@ -1,4 +1,4 @@
-"""What a release changes since the one before it, for its notes.
+"""What a release changes since another, for its notes and for `update`.
 
 Both sides are read from SBOMs, since every release has those.
 """
@@ -35,6 +35,12 @@ def changes_since(previous: Previous, release: Release, sboms: Mapping[str, byte
         else:
             lines.append("The store lacks an earlier SBOM, so this list may not be whole.")
     return list(dict.fromkeys(lines))
+
+
+def files_in(sbom: bytes) -> dict[str, str]:
+    """The hash of each file of the archive and of its companion. Links have none."""
+    parts = json.loads(sbom)["components"]
+    return {part["name"]: part["hashes"][0]["content"] for part in parts if part["type"] == "file"}
 
 
 def _inputs(sbom: bytes) -> dict[tuple[str, str], set[str]]:
