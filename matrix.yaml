@@ -49,8 +49,10 @@ pins:
     web_ui: &web-ui-in-tools { sources: tools/ui, app: tools/ui }
     tests: &tests-of-0-5
       # Unpatched, this commit's generator finds no backend in a build with plugins.
-      - { program: test-llama-archs, args: *generate-models, needs_patches: true }
+      # On Windows it has none, and so no models for the next test.
+      - { program: test-llama-archs, args: *generate-models, needs_patches: true, not_on: [win-x64] }
       - program: test-recurrent-state-rollback
+        not_on: [win-x64]
         args: [--models, "{scratch}"]
         expect: "qwen35-dense.gguf .*PASS"
         needs_patches: true
@@ -164,13 +166,14 @@ toolchains:
     kind: conda
     packages: *cuda-packages
     platforms:
-      linux-x64: [cuda-version=13.2, gxx_linux-64=14, sysroot_linux-64=2.28]
+      # The nvcc of 13.2 miscompiles for 100 and later.
+      linux-x64: [cuda-version=13.1, gxx_linux-64=14, sysroot_linux-64=2.28]
     probes: *cuda-probes
     ships: *cuda-libraries
     work_gib: 6
     runtime:
       name: CUDA
-      version: "13.2"
+      version: "13.1"
       least_driver: 580.65.06
       libraries:
         libcuda.so.1: cu
@@ -292,6 +295,25 @@ toolchains:
           - $CUDA_PATH/bin/cublas64_12.dll
           - $CUDA_PATH/bin/cublasLt64_12.dll
         licences: { nvidia-cuda.txt: $CUDA_PATH/LICENSE }
+      system_libraries:
+        - api-ms-win-core-console-l1-1-0.dll
+        - api-ms-win-core-debug-l1-1-0.dll
+        - api-ms-win-core-errorhandling-l1-1-0.dll
+        - api-ms-win-core-file-l1-1-0.dll
+        - api-ms-win-core-handle-l1-1-0.dll
+        - api-ms-win-core-heap-l1-1-0.dll
+        - api-ms-win-core-interlocked-l1-1-0.dll
+        - api-ms-win-core-libraryloader-l1-2-0.dll
+        - api-ms-win-core-localization-l1-2-0.dll
+        - api-ms-win-core-processenvironment-l1-1-0.dll
+        - api-ms-win-core-processthreads-l1-1-0.dll
+        - api-ms-win-core-processthreads-l1-1-1.dll
+        - api-ms-win-core-profile-l1-1-0.dll
+        - api-ms-win-core-rtlsupport-l1-1-0.dll
+        - api-ms-win-core-string-l1-1-0.dll
+        - api-ms-win-core-synch-l1-1-0.dll
+        - api-ms-win-core-sysinfo-l1-1-0.dll
+        - api-ms-win-security-systemfunctions-l1-1-0.dll
 
   # The Python inside the client. A distribution's own would need that distribution's glibc.
   python:
@@ -378,7 +400,14 @@ plugins:
     files: ggml-cpu*.dll
     minimal_target: { win-x64: ggml-cpu-haswell }
   msvc-cuda-12.4:
-    { toolchain: msvc-cuda-12.4, cmake: *cuda-flags, target: ggml-cuda, files: ggml-cuda.dll }
+    toolchain: msvc-cuda-12.4
+    cmake:
+      GGML_CPU: "OFF"
+      GGML_CUDA: "ON"
+      GGML_CUDA_NCCL: "OFF"
+      CMAKE_CUDA_FLAGS: --use-local-env # or nvcc sets up Visual Studio again, which fails in its prompt
+    target: ggml-cuda
+    files: ggml-cuda.dll
 
 variants:
   cpu:
@@ -428,7 +457,7 @@ variants:
 
   cuda-12.4:
     plugins: [cpu, cuda-12.4]
-    gpu: &cuda-12-cards { api: cuda, archs: ["75", "80", "86", "89", 90+ptx] }
+    gpu: &cuda-12-cards { api: cuda, archs: ["61", "70", "75", "80", "86", "89", 90+ptx] }
     platforms:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
@@ -441,7 +470,7 @@ variants:
 
   cuda-13:
     plugins: [cpu, cuda-13]
-    gpu: { api: cuda, archs: ["75", "80", "86", "89", 90+ptx, "100", "103", 120a, 121a] }
+    gpu: { api: cuda, archs: ["75", "80", "86", "89", 90+ptx, "100", "103", 120a] }
     platforms:
       linux-x64:
         { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }

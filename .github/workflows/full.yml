@@ -26,6 +26,7 @@ jobs:
           - one_line
           - release_builds
           - release_workflow
+          - vendor_files
           - windows_builds
     runs-on: ubuntu-24.04
     timeout-minutes: 355

@@ -49,7 +49,8 @@ def release(tmp_path_factory):
         (nvidia("570.1", 120), "cuda-12.4", "it needs driver 580.65.06"),
         (nvidia("550.54.14", 87), "cuda-12.4", "this machine lacks CUDA 12.4"),
         (nvidia("470.2", 86), "vulkan", "it needs driver 525.60.13"),
-        (nvidia("580.95", 61), "vulkan", "no code for compute capability 6.1"),
+        (nvidia("580.95", 61), "cuda-12.4", "driver 580.95, compute capability 6.1"),
+        (nvidia("580.95", 52), "vulkan", "no code for compute capability 5.2"),
         (AMD, "rocm", "gfx1201"),
         (amd("gfx803"), "vulkan", "no code for gfx803"),
         (replace(AMD, libraries=DRIVERS), "vulkan", "lacks libamdhip64.so.7"),
@@ -133,17 +134,11 @@ def test_the_loader_is_asked_and_runs_no_code(release, compile_c, tmp_path, monk
     assert not (tmp_path / "ran").exists()
 
 
-def test_two_cards_get_an_archive_for_both_or_a_warning(release):
-    cards = Driver("580.95", ("86", "61"), ("RTX 3090", "Tesla P40"))
-    host = replace(GPU, drivers=GPU.drivers | {"cuda": cards})
-    chosen = choose(release, host, None)
-    assert chosen.archive.variant == "cuda-13"
-    assert "warning: it has no code for Tesla P40 of compute capability 6.1" in str(chosen.reasons)
-
-    def with_61(each):
-        gpu = each.gpu.model_copy(update={"archs": ("61", *each.gpu.archs)})
-        return each.model_copy(update={"gpu": gpu})
-
-    archives = [with_61(each) if each.variant == "cuda-12.4" else each for each in release.archives]
-    chosen = choose(release.model_copy(update={"archives": archives}), host, None)
-    assert (chosen.archive.variant, "warning" in str(chosen.reasons)) == ("cuda-12.4", False)
+@pytest.mark.parametrize(
+    ("arch", "variant", "warns"), [("61", "cuda-12.4", False), ("52", "cuda-13", True)]
+)
+def test_two_cards_get_an_archive_for_both_or_a_warning(release, arch, variant, warns):
+    cards = Driver("580.95", ("86", arch), ("RTX 3090", "An old Tesla"))
+    chosen = choose(release, replace(GPU, drivers=GPU.drivers | {"cuda": cards}), None)
+    warning = "warning: it has no code for An old Tesla of compute capability"
+    assert (chosen.archive.variant, warning in str(chosen.reasons)) == (variant, warns)

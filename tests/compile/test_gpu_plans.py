@@ -22,7 +22,7 @@ def test_every_linux_variant_shares_the_core_and_the_cpu_plugins(tiny):
 def test_cuda_has_native_code_for_each_card_and_ptx(tiny):
     cuda = manifest(tiny, "cuda-12.4")
     archs = cuda.flags["plugin-cuda-12.4"]["CMAKE_CUDA_ARCHITECTURES"]
-    assert (archs, cuda.gpu.ptx) == ("75-real;80-real;86-real;89-real;90", ("90",))
+    assert (archs, cuda.gpu.ptx) == ("61-real;70-real;75-real;80-real;86-real;89-real;90", ("90",))
     assert (cuda.gpu.least_driver, cuda.companion.prefix) == ("525.60.13", "cudart")
 
 
@@ -31,7 +31,9 @@ def test_cuda_has_native_code_for_each_card_and_ptx(tiny):
     [
         ("cuda-12.4", {"gpu_archs": "86"}, "ubuntu-cuda-12.4-x64-sm86"),
         ("cuda-12.4", {"gpu_archs": "sm_89, 8.6"}, "ubuntu-cuda-12.4-x64-sm86-sm89"),
-        ("cuda-12.4", {"gpu_archs": "75;80;86;89;90"}, "ubuntu-cuda-12.4-x64"),
+        ("cuda-12.4", {"gpu_archs": "61;70;75;80;86;89;90"}, "ubuntu-cuda-12.4-x64"),
+        ("cuda-12.4", {"gpu_archs": "5.2"}, "ubuntu-cuda-12.4-x64-sm52"),
+        ("rocm", {"gpu_archs": "gfx1103,gfx1100"}, "ubuntu-rocm-7.2-x64-gfx1100-gfx1103"),
         ("rocm", {"toolchain": "rocm"}, "ubuntu-rocm-7.2-x64"),
         ("rocm", {"toolchain": "debian", "gpu_archs": "gfx1201"}, "rocm-6.4-x64-debian-gfx1201"),
     ],
@@ -77,7 +79,7 @@ def test_a_choice_goes_to_the_variants_that_take_it(tiny):
     ("flags", "message"),
     [
         (["--gpu-archs", "86"], "'cpu' has no GPU architectures"),
-        (["--variant", "cuda-12.4", "--gpu-archs", "61"], "Choose from: 75, 80, 86, 89, 90"),
+        (["--variant", "cuda-12.4", "--gpu-archs", "gfx1103"], "such as: 61, 70, 75"),
         (["--variant", "cuda-12.4", "--gpu-archs", ""], "no GPU architecture ''"),
         (["--variant", "rocm", "--toolchain", "debain"], "Did you mean 'debian'?"),
         (["--variant", "cpu", "--variant", "rocm"], "is an image, and needs a Docker Engine"),

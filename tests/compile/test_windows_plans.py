@@ -25,11 +25,20 @@ def test_cuda_is_built_by_msvc_with_its_runtime_and_without_the_test_that_needs_
     }
     assert "CMAKE_CXX_COMPILER cl" in plan.core.texts["toolchain.cmake"]
     flags = manifest.flags["plugin-msvc-cuda-12.4"]
-    assert flags["CMAKE_CUDA_ARCHITECTURES"] == "75-real;80-real;86-real;89-real;90"
+    assert flags["CMAKE_CUDA_ARCHITECTURES"] == "61-real;70-real;75-real;80-real;86-real;89-real;90"
+    assert flags["CMAKE_CUDA_FLAGS"] == "--use-local-env"
     assert not [flag for flag in flags if "RPATH" in flag]
     assert plan.runtime.outputs["files/cublas64_12.dll"] == "$CUDA_PATH/bin/cublas64_12.dll"
     assert [test.program for test in manifest.tests] == ["test-state"]
     assert (manifest.platform, plan.target.row.standing) == ("win-cuda-12.4-x64", "optional")
+
+
+def test_pin_0_5_leaves_out_the_tests_that_windows_lacks(real_farm):
+    windows, linux = (
+        [test.program for test in real_farm.project.target(variant, "0.5", on=platform).tests]
+        for variant, platform in (("win-cpu", "win-x64"), ("cpu", "linux-x64"))
+    )
+    assert (windows, len(linux)) == (["test-mtp-checkpoint"], 3)
 
 
 def test_a_hosts_files_are_found_through_its_variables(tiny, tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ def rocm(build_llama, engine):
 
 
 @pytest.mark.parametrize("variant", ["vulkan", "cuda", "rocm"])
-def test_part_1_passes_with_no_gpu(request, variant):
+def test_the_host_checks_pass_with_no_gpu(request, variant):
     built = request.getfixturevalue(variant)
     assert (built.code, built.archive.parent) == (0, built.dist), built.output
     assert "audit: device code" in titles(built.report, "passed")
@@ -54,7 +54,7 @@ def test_insisting_on_a_gpu_that_is_absent_fails_and_says_why(request, variant, 
     assert (result.returncode, "would run on the CPU" in result.stderr) == (1, True)
 
 
-def test_vulkan_passes_part_2_and_its_report_keeps_part_1(vulkan, lavapipe):
+def test_vulkan_passes_the_device_checks_and_its_report_keeps_the_rest(vulkan, lavapipe):
     result = mtpfarm("verify", vulkan.archive, "--device", "--save", "--json")
     assert result.returncode == 0, result.stdout
     ran = json.loads(result.stdout)

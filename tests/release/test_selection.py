@@ -106,7 +106,7 @@ def test_an_archive_from_a_matrix_with_fewer_architectures(maintainer, folder):
     maintainer.add("cuda-12.4")
     row["archs"] = whole
     maintainer.save()
-    assert "it is for 86, and the matrix lists 75" in refusal(
+    assert "it is for 86, and the matrix lists 61" in refusal(
         maintainer, folder, variants=["cuda-12.4"]
     )
 

@@ -13,6 +13,7 @@ class Metal(Backend):
     api = "metal"
     device_prefix = "MTL"
     needs = "a Mac"
+    hiding_variables = {"GGML_METAL_DEVICES": "0"}
     speed = 40
 
     def code_faults(self, plugin: Path, gpu: Gpu) -> Iterator[str]:

@@ -57,6 +57,8 @@ class TestProgram(Entry):
     """Must match its output, to show that it ran some cases."""
     needs_patches: bool = False
     """It is added or mended by a patch, so a stock build cannot run it."""
+    not_on: tuple[Platform, ...] = ()
+    """The platforms for which the pin does not define it."""
 
 
 class Pin(Entry):

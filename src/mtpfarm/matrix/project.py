@@ -10,7 +10,7 @@ from mtpfarm import locations
 from mtpfarm.errors import UsageError
 from mtpfarm.formats.names import LATEST
 from mtpfarm.matrix.fields import Platform
-from mtpfarm.matrix.model import Gpu, Matrix, Pin, Series
+from mtpfarm.matrix.model import PTX, Gpu, Matrix, Pin, Series
 from mtpfarm.matrix.target import FIXED_SUFFIX, Target, release_tag, stamp
 from mtpfarm.matrix.yaml_file import YamlFile
 from mtpfarm.suggestions import suggestion
@@ -184,11 +184,13 @@ def _narrowed(variant: str, gpu: Gpu | None, chosen: str) -> Gpu:
     if gpu is None or not gpu.archs:
         raise UsageError(f"Variant '{variant}' has no GPU architectures. Leave out --gpu-archs.")
     wanted = list(map(gpu.backend.typed_arch, re.split(r"[\s,;]+", chosen.strip(" ,;"))))
+    spelling = gpu.backend.architectures
     for arch in wanted:
-        if arch not in gpu.native:
+        if not (spelling and re.fullmatch(spelling.pattern, arch)) or arch.endswith(PTX):
             raise UsageError(
                 f"Variant '{variant}' has no GPU architecture '{arch}'. "
-                f"Choose from: {', '.join(gpu.native)}. To add one, edit its `archs` in the matrix."
+                f"Give any that its compiler takes, such as: {', '.join(gpu.native)}."
             )
-    kept = (arch for arch, native in zip(gpu.archs, gpu.native, strict=True) if native in wanted)
-    return gpu.model_copy(update={"archs": tuple(kept)})
+    listed = dict(zip(gpu.native, gpu.archs, strict=True))
+    kept = (arch for native, arch in listed.items() if native in wanted)
+    return gpu.model_copy(update={"archs": (*kept, *sorted(set(wanted) - listed.keys()))})

@@ -64,7 +64,8 @@ class Target:
 
     @property
     def tests(self) -> list[TestProgram]:
-        return [test for test in self.pin.tests if test.program not in self.core.cannot_build]
+        defined = (test for test in self.pin.tests if self.platform not in test.not_on)
+        return [test for test in defined if test.program not in self.core.cannot_build]
 
     @property
     def backend(self) -> Core | Plugin:

@@ -62,6 +62,8 @@ class Runtime(Entry):
     """The folder, or a glob for it, where its BLAS library keeps a file for each target."""
     blas_lacks: tuple[Name, ...] = ()
     """Targets that its BLAS is known to lack. The audit gives each as a known limit."""
+    system_libraries: tuple[Name, ...] = ()
+    """Those of the system itself that its companion's libraries need."""
     companion: Companion | None = None
     container: Container = Container()
 

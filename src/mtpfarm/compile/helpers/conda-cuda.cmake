@@ -15,3 +15,36 @@ if(NOT is_trial)
 endif()
 # nvcc writes the names of its temporary files, process ids and all, into the symbol table.
 string(APPEND CMAKE_MODULE_LINKER_FLAGS_INIT " -Wl,--strip-all -Wl,--no-undefined")
+
+# nvcc 13.2.51 drops the masks of bytes 0 and 2 in such code for some architectures, and quantised
+# models then give garbage. No audit of the finished plugin can see that.
+get_property(nvcc_is_checked GLOBAL PROPERTY MTPFARM_NVCC_IS_CHECKED)
+if(NOT is_trial AND NOT nvcc_is_checked)
+    set_property(GLOBAL PROPERTY MTPFARM_NVCC_IS_CHECKED ON)
+    file(WRITE "${CMAKE_BINARY_DIR}/masks.cu" [[
+__device__ unsigned grid[512];
+extern "C" __global__ void look_up(const unsigned short *__restrict__ halves,
+                                   const unsigned char *__restrict__ ninth, unsigned *found) {
+    const int packed = halves[0] | halves[1] << 16, bits = *ninth;
+    const unsigned char *each = (const unsigned char *) &packed;
+    for (int n = 0; n < 4; n++) found[n] = grid[each[n] | (bits << (8 - n) & 256)];
+}
+]])
+    foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
+        string(REPLACE "-real" "" architecture "${architecture}")
+        execute_process(
+            COMMAND "${CMAKE_CUDA_COMPILER}" -ccbin "${CMAKE_CXX_COMPILER}" -O3 -ptx
+                "-arch=compute_${architecture}" masks.cu -o masks.ptx
+            WORKING_DIRECTORY "${CMAKE_BINARY_DIR}"
+            RESULT_VARIABLE nvcc_status ERROR_VARIABLE nvcc_errors)
+        if(nvcc_status)
+            message(FATAL_ERROR "nvcc cannot compile for ${architecture}:\n ${nvcc_errors}")
+        endif()
+        file(STRINGS "${CMAKE_BINARY_DIR}/masks.ptx" masks REGEX "and\\.b(16|32).*, 255")
+        list(LENGTH masks mask_count)
+        if(mask_count LESS 2)
+            message(FATAL_ERROR "nvcc miscompiles for ${architecture}: it drops a byte's mask.\n"
+                "Lock another version of it.")
+        endif()
+    endforeach()
+endif()

@@ -11,7 +11,7 @@ def limits(target: Target) -> Limits:
         macos=own.macos,
         windows=own.windows,
         oldest_image=None if runtime.glibc else own.oldest_image,
-        host_libraries=(*own.host_libraries, *runtime.libraries),
+        host_libraries=(*own.host_libraries, *runtime.libraries, *runtime.system_libraries),
         symbol_prefixes=runtime.libraries,
         ca_bundles=own.ca_bundles,
         links_allowed=own.links_allowed,
