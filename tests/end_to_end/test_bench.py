@@ -7,6 +7,7 @@ import pytest
 
 from mtpfarm.formats import packing
 from mtpfarm.verify.canary import models
+from mtpfarm.verify.canary.vocabulary import alphabet
 from tests.support.browser import browser_page
 from tests.support.command import mtpfarm, start_mtpfarm, wait_for
 
@@ -77,3 +78,59 @@ def test_ctrl_c_keeps_the_results_so_far(archive, tmp_path):
     output, _ = process.communicate()
     assert (process.returncode, "\n  1 " in output, "too few runs" in output) == (130, True, True)
     assert "cut short" in (tmp_path / "bench.html").read_text()
+
+
+def test_the_sweep_takes_its_flags_and_several_slots(archive, tmp_path):
+    (tmp_path / "letters.txt").write_text(alphabet(400))
+    flags = ("--draft-lengths", "2,8-9", "--p-min", ".5", "--temperature", "0.3", "--clients", "2")
+    more = ("--model", "canary", "--long-prompt", "600", f"{ONE_THREAD} -np 4", "--json")
+    result = mtpfarm("bench", archive, *flags, *more, *SHORT, cwd=tmp_path)
+    assert (result.returncode, "the rest takes up to" in result.stderr) == (0, True), result.stderr
+    found = json.loads(result.stdout)
+    [build] = found["builds"]
+    assert [each["draft_length"] for each in build["settings"]] == [0, 2, 8, 9]
+    assert {len(run) for each in build["settings"] for run in each["runs"]} == {2}
+    assert "at temperature 0.3, with 2 clients" in build["advice"]
+    assert "--spec-draft-p-min 0.5" in " ".join(found["command"])
+    assert [branch["cached_tokens"] for branch in build["branches"]] == [596, 596]
+
+
+def replay(tmp_path, *flags, more=""):
+    flags += ("--model", "canary", "--runs", "2", "--tokens", "26", ONE_THREAD + more, "--json")
+    result = mtpfarm("bench", *flags, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    found = json.loads(result.stdout)
+    builds = [{each["kind"]: each for each in build["kinds"]} for build in found["builds"]]
+    return *builds, {gain["kind"]: gain for gain in found["gains"]}
+
+
+def test_conversations_show_stocks_lost_drafts_and_cache(archive, build_llama, tmp_path):
+    stock = build_llama("--minimal", "--stock").archive
+    ours, theirs, gains = replay(tmp_path, archive, "--against", stock, "--conversations")
+    assert {each["acceptance"] for each in ours.values()} == {1}
+    assert theirs["all turns"]["acceptance"] < 0.3
+    assert gains["return"]["cached_tokens"]["mean"] > 1000
+    assert min(gain["cached_tokens"]["mean"] for gain in gains.values()) == 0
+    with browser_page(viewport={"width": 360, "height": 800}) as page:
+        page.goto((tmp_path / "bench.html").as_uri())
+        assert page.locator("svg rect").count() == 4 * 7 * 2
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_build_gains_nothing_over_itself(archive, tmp_path):
+    flags = ("--against", archive, "--conversations", "--long-prompt", "600")
+    *_, gains = replay(tmp_path, archive, *flags)
+    assert len(gains) == 7
+    assert {
+        gain[key]["mean"] for gain in gains.values() for key in ("cached_tokens", "acceptance")
+    } == {0}
+
+
+def test_the_users_own_chat_is_replayed(archive, tmp_path):
+    messages = [{"role": role, "content": alphabet(260)} for role in ("user", "assistant") * 2]
+    (tmp_path / "chat.json").write_text(json.dumps({"messages": messages}))
+    kinds, _ = replay(tmp_path, archive, "--chat", "chat.json", more=" -np 4")
+    assert [(name, each["prompt_tokens"]) for name, each in kinds.items()][:2] == [
+        ("new chat", 264),
+        ("next turn", 788),
+    ]

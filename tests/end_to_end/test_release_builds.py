@@ -27,6 +27,7 @@ def test_a_release_archive_is_whole_and_passes_every_check(
     names = set(Manifest.read(built.unpack(tmp_path) / "manifest.json").files)
     assert names >= TOOLS | {"licenses/web-ui.txt", "mtp-prompt-cache-fix.patch"}
     assert len([name for name in names if name.startswith("libggml-cpu-")]) >= 8
+    assert mtpfarm("verify", next(tmp_path.glob("*/llama"))).returncode == 0
     assert not [name for name in names if name.startswith("test-") or "connect" in name]
 
 

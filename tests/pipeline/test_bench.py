@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mtpfarm import machine
 from mtpfarm.errors import ServerStartError
-from mtpfarm.pipeline.bench import html_report, model_file, sweep
+from mtpfarm.pipeline.bench import html_report, model_file, options
 from mtpfarm.pipeline.bench.results import Build, Figure, Results, Sample, shortest_unbeaten
 from mtpfarm.verify.canary import models
 from tests.support.command import mtpfarm
@@ -53,6 +53,16 @@ def test_a_sweep_that_was_cut_short_recommends_nothing():
     assert results_of({n: [60 + n] for n in range(7)}).builds[0].recommended is None
 
 
+def test_a_clearly_beaten_setting_needs_no_second_run():
+    [build] = results_of({n: [each[0]] for n, each in (PUBLISHED | {1: [40]}).items()}).builds
+    assert build.clearly_beaten == {1, 6}
+    assert results_of({0: [100, 60], 2: [84]}).builds[0].clearly_beaten == set()
+    results = results_of(PUBLISHED | {1: [40], 6: [66.48]})
+    results.builds[0].stopped, results.temperature = {1, 6}, 0.7
+    assert results.builds[0].recommended == pick(PUBLISHED)
+    assert results.advice(results.builds[0]).endswith("measured at temperature 0.7.")
+
+
 sweeps = st.dictionaries(
     st.integers(0, 6), st.lists(st.floats(0.01, 1e5), min_size=1, max_size=4), min_size=1
 )
@@ -93,7 +103,7 @@ def test_all_shards_of_a_model_must_fit_the_machine_and_its_gpus(tmp_path, monke
 
 def test_a_prompt_saved_on_windows_is_the_same_prompt(tmp_path):
     (tmp_path / "p.txt").write_bytes("one\r\ntwo\r\n".encode("utf-8-sig"))
-    assert list(sweep.read_prompts([tmp_path / "p.txt"]).values()) == ["one\ntwo"]
+    assert list(options.read_prompts([tmp_path / "p.txt"]).values()) == ["one\ntwo"]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +115,13 @@ def test_a_prompt_saved_on_windows_is_the_same_prompt(tmp_path):
         (("--model", "canary", "--server-args=--port 1"), "Take --port out"),
         (("--model", "canary", "--server-args=-a 'b"), "No closing quotation"),
         (("--model", "canary", "--prompt", "Say hello"), "takes a file"),
+        (("--model", "canary", "--draft-lengths", "1-65"), "from 0 to 64"),
+        (("--model", "canary", "--draft-lengths", "0"), "a length above 0"),
+        (("--model", "canary", "--p-min", "1.5"), "from 0 to 1"),
+        (("--model", "canary", "--temperature", "nan"), "--temperature is"),
+        (("--model", "canary", "--conversations", "--clients", "2"), "by one client"),
+        (("--model", "canary", "--clients", "2", "--server-args=-np 1"), "fewer slots"),
+        (("--model", "canary", "--chat", "absent.json"), "absent.json is no file"),
         (("--model", "canary"), "absent does not exist"),
     ],
 )

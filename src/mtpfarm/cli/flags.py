@@ -1,7 +1,9 @@
 """From the flags that tasks share to the values that the lower layers take."""
 
 import re
+import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,3 +43,20 @@ def given(value: str | None, flag: str, what: str) -> str:
     if not value:
         raise UsageError(f"Give {flag}. {what}")
     return value
+
+
+def shell_words(typed: str) -> list[str]:
+    """Of --server-args. A command that was copied from a script may have its line breaks."""
+    words = shlex.shlex(re.sub(r"\\\r?\n", " ", typed), posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    words.escape = "" if sys.platform == "win32" else "\\"
+    try:
+        return [str(locations.typed(word)) if word.startswith("~") else word for word in words]
+    except ValueError as error:
+        raise UsageError(f"Cannot read --server-args: {error}.") from error
+
+
+def number(flag: str, typed: str, most: float) -> float:
+    if not (re.fullmatch(r"[0-9]*\.?[0-9]+", typed) and float(typed) <= most):
+        raise UsageError(f"{flag} is '{typed}'. Give a number from 0 to {most}.")
+    return float(typed)

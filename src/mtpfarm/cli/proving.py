@@ -3,7 +3,7 @@
 from invoke import Context
 
 from mtpfarm import locations
-from mtpfarm.cli.flags import open_farm, server_path, whole_number
+from mtpfarm.cli.flags import open_farm, server_path, shell_words, whole_number
 from mtpfarm.cli.task import task
 from mtpfarm.cli.terminal import Terminal
 from mtpfarm.errors import CheckFailedError, StepError, UsageError
@@ -20,6 +20,7 @@ _LAST_SEED = 999_999_999
     save="Add the results to the report beside the archive.",
     sequences="Search this many more sequences of requests for a fault.",
     seed="The seed of the first of those. Default: the first that --full does not use.",
+    server_args="Your server's own flags, as in --server-args='-np 4 -c 8192'.",
 )
 def verify(
     _: Context,
@@ -31,16 +32,20 @@ def verify(
     save: bool = False,
     sequences: str | None = None,
     seed: str | None = None,
+    server_args: str = "",
 ) -> None:
     """Test a llama-server for the bug. This runs the programs that it is given."""
     from mtpfarm.cli import tables
     from mtpfarm.pipeline import verdicts
+    from mtpfarm.pipeline.meaning import meaning
     from mtpfarm.verify import gate
     from mtpfarm.verify.under_test import unpacked
 
     subject = server_path(path)
     if save and subject.exists() and not unpacked.is_archive(subject):
         raise UsageError("--save needs an archive, since a report is tied to its bytes.")
+    if save and server_args:
+        raise UsageError("--save takes no --server-args, since a report is of the archive alone.")
     report = gate.verify(
         subject,
         Terminal(),
@@ -48,6 +53,7 @@ def verify(
         model=locations.typed(model) if model else None,
         on_device=device,
         seeds=_seeds(sequences, seed),
+        server_args=shell_words(server_args),
     )
     if save and (standing := report.save_beside(subject).failures) and report.passed:
         titles = ", ".join(check.title for check in standing[:3])
@@ -56,6 +62,8 @@ def verify(
         print(report.to_json(), end="")
     else:
         tables.print_report(report)
+        for line in meaning(report):
+            print(line, flush=True)
     if not report.passed:
         raise verdicts.failure_of(report)
 

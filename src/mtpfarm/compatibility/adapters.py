@@ -1,14 +1,20 @@
 """Released names whose shape changed, and which no row of a table can carry over."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mtpfarm import files, systems
 from mtpfarm.backends.base import Driver
 from mtpfarm.client import folders, host
 from mtpfarm.client.prefix import Prefix
+from mtpfarm.errors import UsageError
 from mtpfarm.events import Silent
 from mtpfarm.formats.receipt import Install
+
+if TYPE_CHECKING:
+    import gguf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,3 +85,16 @@ def _adopt(new: Path, prefix: Prefix, tag: str, scratch: Path) -> None:
 def code_digest(*paths: Path) -> str:
     modules = (sorted(path.rglob("*.py")) if path.is_dir() else [path] for path in paths)
     return files.digest([[files.sha256_of(module) for module in group] for group in modules])
+
+
+def metadata_of(model: Path) -> Mapping[str, "gguf.ReaderField"]:
+    import gguf  # slow to import
+
+    try:
+        return gguf.GGUFReader(model).fields
+    except (OSError, ValueError, IndexError) as error:
+        raise UsageError(f"{model} is not a readable GGUF file: {error}") from error
+
+
+def has_mtp_layers(metadata: Mapping[str, "gguf.ReaderField"]) -> bool:
+    return any(f.contents() for key, f in metadata.items() if key.endswith(".nextn_predict_layers"))

@@ -91,6 +91,10 @@ MOVED = {
     "machine:system_libraries": "systems.windows:system_libraries",
     "matrix.model:json_schema": "matrix.json_schema:json_schema",
     "matrix.yaml_file:suggestion": "suggestions:suggestion",
+    "pipeline.bench.sweep:CANARY": "pipeline.bench.session:CANARY",
+    "pipeline.bench.sweep:MAX_PROMPT_BYTES": "pipeline.bench.options:MAX_PROMPT_BYTES",
+    "pipeline.bench.sweep:Options": "pipeline.bench.options:Options",
+    "pipeline.bench.sweep:read_prompts": "pipeline.bench.options:read_prompts",
     "pipeline.overview:missing_for_part_1": "pipeline.overview:missing_for_host_checks",
     "pipeline.releasing:install": "pipeline.install:install",
     "release.host:Host": "compatibility.adapters:Host",
@@ -115,6 +119,9 @@ MOVED = {
     "verify.server:DIRECT": "systems.launch:DIRECT",
     "verify.server:Launch": "systems.launch:Launch",
     "verify.server:describe_exit": "systems.launch:describe_exit",
+    "verify.routes.compared:has_mtp_layers": "compatibility.adapters:has_mtp_layers",
+    "verify.routes.compared:metadata_of": "compatibility.adapters:metadata_of",
+    "verify.routes.compared:require_mtp_model": "verify.users_model:require_mtp_model",
 }
 
 # These two tables name a class or function where it is now.

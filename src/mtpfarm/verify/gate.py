@@ -26,14 +26,16 @@ from mtpfarm.formats.report import (
     outcome,
 )
 from mtpfarm.systems.launch import DIRECT, CompatibilityLayer
+from mtpfarm.verify import users_model
 from mtpfarm.verify.audit.archive import audit
 from mtpfarm.verify.canary import models
 from mtpfarm.verify.checks import cpp_tests, device, https, portability, web_ui
-from mtpfarm.verify.routes import catalogue, compared
+from mtpfarm.verify.routes import catalogue, compared, with_flags
 from mtpfarm.verify.routes.route import CANARY_ARGUMENTS, Route, Subject, Tier
 from mtpfarm.verify.search import seeds as search
 from mtpfarm.verify.under_test import server
 from mtpfarm.verify.under_test.unpacked import SERVER, Unpacked, is_archive, unpack
+from mtpfarm.verify.users_flags import UsersFlags
 
 BASIC = frozenset({Tier.BASIC})
 FULL = frozenset(Tier)
@@ -49,18 +51,24 @@ def verify(
     model: Path | None = None,
     on_device: bool = False,
     seeds: range = range(0),
+    server_args: Sequence[str] = (),
 ) -> Report:
-    """`seeds` are those of more sequences to search."""
+    """`seeds` are those of more sequences to search. `server_args` go to the basic routes."""
     path = path.absolute()
     if not path.exists():
         raise UsageError(f"{path} does not exist. Give an archive, a folder or a {SERVER}.")
+    flags = UsersFlags(server_args) if server_args else None
     if model:
-        compared.require_mtp_model(model)
+        users_model.require_mtp_model(model, has_head_file=bool(flags and flags.has_head_file))
+    for note in flags.notes(has_model=bool(model)) if flags else ():
+        reporter.note(note)
     with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name:
         scratch = Path(name)
         unpacked = unpack(path, scratch)
+        if unpacked.others:
+            reporter.note(f"testing {unpacked.program}; there is also {', '.join(unpacked.others)}")
         with systems.layer_for(unpacked.program, reporter) as under:
-            run = _Run(unpacked, models.CanaryFolder(scratch), under, reporter)
+            run = _Run(unpacked, models.CanaryFolder(scratch), under, flags, reporter)
             verdict = run.checks_to_verdict(tiers, model, on_device, seeds)
             run.mark_what_ran_under_wine()
     return Report(
@@ -93,10 +101,12 @@ class _Run:
         unpacked: Unpacked,
         canaries: models.CanaryFolder,
         under: CompatibilityLayer | None,
+        flags: UsersFlags | None,
         reporter: Reporter,
     ) -> None:
         self._unpacked = unpacked
         self._wine = under
+        self._flags = flags
         self._launch = under.launch if under else DIRECT
         self._subject = Subject(unpacked.program, canaries, self._launch)
         self._reporter = reporter
@@ -125,9 +135,18 @@ class _Run:
             self.device = Device(name=machine.processor(), driver=machine.system())
 
         limits = manifest.known_limits if manifest else {}
-        self._routes("routes", self._subject, catalogue.ROUTES, tiers, limits)
+        routes = [
+            with_flags.under(self._flags, route)
+            if self._flags and route.group == catalogue.BASIC_GROUP
+            else route
+            for route in catalogue.ROUTES
+        ]
+        self._routes("routes", self._subject, routes, tiers, limits)
+        basic = {check.name: check for check in self.checks if check.group == catalogue.BASIC_GROUP}
+        if all(check.status is Status.NOT_RUN for check in basic.values()):
+            raise UsageError(f"Nothing can be tested: {basic['cold'].detail}.")
         if model:
-            self._routes("routes", self._subject, compared.routes_on(model.absolute()), FULL, {})
+            self._on_the_users_model(model.absolute(), basic)
         if Tier.SEARCH in tiers:
             self._search(search.FIXED, search.FIXED_SEEDS)
         else:
@@ -140,10 +159,19 @@ class _Run:
         failures = [check for check in self.checks if check.status is Status.FAILED]
         if any(Fault.CARRIER in check.faults for check in failures):
             return Verdict.HAS_THE_BUG
-        basic = [check for check in self.checks if check.group == catalogue.BASIC_GROUP]
-        if all(Fault.NO_DRAFTS in check.faults for check in basic):
+        ran = (check for check in basic.values() if check.status is not Status.NOT_RUN)
+        if all(Fault.NO_DRAFTS in check.faults for check in ran):
             return Verdict.NO_MTP
         return Verdict.FAILED if failures else Verdict.PASSED
+
+    def _on_the_users_model(self, model: Path, on_the_canary: Mapping[str, Check]) -> None:
+        compared.require_that_it_loads(model, self._flags, self._subject)
+        before = len(self.checks)
+        self._routes("routes", self._subject, compared.routes_on(model, self._flags), FULL, {})
+        self.checks[before:] = [
+            compared.beside_the_canary(check, on_the_canary.get(check.name))
+            for check in self.checks[before:]
+        ]
 
     def mark_what_ran_under_wine(self) -> None:
         """Whatever ran under Wine proves nothing of Windows, or of its drivers."""
@@ -164,7 +192,8 @@ class _Run:
             self.build_string = server.build_string(program, self._launch)
             if "draft-mtp" in server.ask(program, "--help", self._launch):
                 canary = self._subject.canaries.arguments(models.hybrid)
-                with self._subject.serving([*canary, *CANARY_ARGUMENTS]):
+                subject = with_flags.subject_with(self._flags, self._subject)
+                with subject.serving([*canary, *CANARY_ARGUMENTS]):
                     pass
             else:
                 obstacle, problems = Verdict.NO_MTP, ["its --help names no draft-mtp"]

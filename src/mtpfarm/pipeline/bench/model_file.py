@@ -7,10 +7,10 @@ from pathlib import Path
 from mtpfarm import machine
 from mtpfarm.errors import ServerStartError, UsageError
 from mtpfarm.pipeline.bench.results import OFF
+from mtpfarm.verify import users_model
 from mtpfarm.verify.canary import models
-from mtpfarm.verify.routes import compared
+from mtpfarm.verify.users_flags import HEAD_FILE
 
-_DRAFT_MODEL = ("-md", "--model-draft", "--spec-draft-model")
 _OURS = ("-m", "--model", "--host", "--port", "--spec-type", "--spec-draft-n-max")
 _OUT_OF_MEMORY = re.compile(
     r"(failed|unable) to allocate|cannot allocate|out of (\w+ )?memory|OutOf\w+Memory"
@@ -24,14 +24,9 @@ def require_sweepable(model: Path, server_args: Sequence[str]) -> bool:
     """Returns whether it is a canary."""
     if ours := [word for word in server_args if word in _OURS]:
         raise UsageError(f"Take {ours[0]} out of --server-args. `bench` sets it.")
-    metadata = compared.metadata_of(model)
-    if not set(server_args) & set(_DRAFT_MODEL) and not compared.has_mtp_layers(metadata):
-        raise UsageError(
-            f"{model} has no MTP layers, so MTP cannot help it. Give a model that holds its MTP "
-            "head, or the head's own file with --server-args='-md HEAD.gguf'."
-        )
-    name = metadata.get("general.name")
-    return name is not None and name.contents() == models.NAME
+    has_head_file = bool(set(server_args) & set(HEAD_FILE))
+    header = users_model.require_mtp_model(model, has_head_file=has_head_file)
+    return bool(header.values.get("general.name") == models.NAME)
 
 
 def require_room(model: Path, devices: str) -> None:
@@ -65,5 +60,5 @@ def flags(draft_length: int, server_args: Sequence[str]) -> list[str]:
     return [
         word
         for before, word in zip(["", *server_args], server_args, strict=False)
-        if word not in _DRAFT_MODEL and before not in _DRAFT_MODEL
+        if word not in HEAD_FILE and before not in HEAD_FILE
     ]

@@ -1,37 +1,16 @@
 """What a sweep measured, and what follows from it."""
 
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+
+from mtpfarm.pipeline.bench.figure import Figure
+from mtpfarm.pipeline.bench.turns import Gain, Kind, Turn, gains, kinds
 
 OFF = 0
 """As a draft length."""
 DRAFT_LENGTHS = range(OFF, 7)
 LEAST_RUNS = 2
-
-
-@dataclass(frozen=True)
-class Figure:
-    mean: float
-    spread: float | None
-    """The standard deviation of the runs. One run has none."""
-
-    @classmethod
-    def of(cls, runs: Sequence[float]) -> "Figure":
-        return cls(statistics.fmean(runs), statistics.stdev(runs) if len(runs) > 1 else None)
-
-    @property
-    def low(self) -> float:
-        return self.mean - (self.spread or 0)
-
-    @property
-    def high(self) -> float:
-        return self.mean + (self.spread or 0)
-
-    def __str__(self) -> str:
-        digits = 0 if self.mean >= 1000 else 1
-        spread = "" if self.spread is None else f" ± {self.spread:.{digits}f}"
-        return f"{self.mean:.{digits}f}{spread}"
+_CLEARLY_SLOWER = 0.85
 
 
 def shortest_unbeaten(speeds: Mapping[int, Figure]) -> int:
@@ -126,6 +105,22 @@ class Build:
     runs: dict[int, list[list[Sample]]] = field(default_factory=dict)
     """By draft length. A run has one sample for each prompt."""
     branches: list[Branch] = field(default_factory=list)
+    lengths: Sequence[int] = DRAFT_LENGTHS
+    stopped: set[int] = field(default_factory=set)
+    """The lengths that were timed no further, since they were clearly beaten."""
+    conversations: list[list[Turn]] = field(default_factory=list)
+    """The turns of each run."""
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return kinds(self.conversations)
+
+    @property
+    def clearly_beaten(self) -> set[int]:
+        """Even the best run of each is far slower than the worst run of another."""
+        speeds = {length: list(map(_generation, runs)) for length, runs in self.runs.items()}
+        bar = _CLEARLY_SLOWER * max(map(min, speeds.values()))
+        return {length for length, each in speeds.items() if max(each) < bar}
 
     @property
     def about(self) -> str:
@@ -153,7 +148,8 @@ class Build:
                 prompt_to_off=prompt_to_off,
                 acceptance=sum(s.accepted for s in samples) / drafted if drafted else None,
                 generation_by_prompt={
-                    each[0].prompt: _generation(each) for each in zip(*runs, strict=True)
+                    name: _generation([each for each in samples if each.prompt == name])
+                    for name in dict.fromkeys(each.prompt for each in samples)
                 },
                 runs=runs,
             )
@@ -162,10 +158,12 @@ class Build:
 
     @property
     def recommended(self) -> int | None:
-        """None until every setting has a spread."""
-        if any(len(self.runs.get(length, ())) < LEAST_RUNS for length in DRAFT_LENGTHS):
+        """None until every setting has a spread, or was stopped."""
+        left = set(self.lengths) - self.stopped
+        if any(len(self.runs.get(length, ())) < LEAST_RUNS for length in left):
             return None
-        return shortest_unbeaten({each.draft_length: each.generation for each in self.settings})
+        timed = (each for each in self.settings if each.draft_length in left)
+        return shortest_unbeaten({each.draft_length: each.generation for each in timed})
 
     @property
     def advice(self) -> str:
@@ -173,7 +171,7 @@ class Build:
             return "There are too few runs to recommend a setting."
         if length == OFF:
             return "Leave MTP off: no draft length is faster by more than the runs' spread."
-        chosen = self.settings[length]
+        [chosen] = (each for each in self.settings if each.draft_length == length)
         return (
             f"Use draft length {length}: it generates at {chosen.generation_to_off:.2f} times the "
             f"speed of MTP off, and reads prompts at {chosen.prompt_to_off:.2f} times."
@@ -191,11 +189,23 @@ class Results:
     complete: bool = False
     command: list[str] | None = None
     """Starts the first build's server as recommended."""
+    temperature: float = 0
+    p_min: float | None = None
+    clients: int = 1
 
     def advice(self, build: Build) -> str:
-        if self.is_canary and build.recommended is not None:
-            return f"For the canary alone, the best setting is {label(build.recommended)}."
-        return build.advice
+        if build.recommended is None:
+            return build.advice
+        said = build.advice
+        if self.is_canary:
+            said = f"For the canary alone, the best setting is {label(build.recommended)}."
+        clients = f", with {self.clients} clients at once" if self.clients > 1 else ""
+        return f"{said} That was measured at temperature {self.temperature:g}{clients}."
+
+    @property
+    def gains(self) -> list[Gain]:
+        """Of the first build over the second, for each kind of turn."""
+        return gains(*(build.conversations for build in self.builds)) if self.builds[1:] else []
 
     @property
     def comparison(self) -> dict[int, tuple[float, float]]:
@@ -226,6 +236,9 @@ class Results:
                 "advice": self.advice(build),
                 "settings": [asdict(setting) for setting in build.settings],
                 "branches": [asdict(branch) for branch in build.branches],
+                "stopped": sorted(build.stopped),
+                "kinds": [asdict(kind) for kind in build.kinds],
+                "conversations": [list(map(asdict, run)) for run in build.conversations],
             }
             for build in self.builds
         ]
@@ -233,4 +246,9 @@ class Results:
             {"draft_length": length, "generation": generation, "prompt": prompt}
             for length, (generation, prompt) in self.comparison.items()
         ]
-        return {"schema": 1, **asdict(self), "builds": builds, "comparison": comparison}
+        derived = {
+            "builds": builds,
+            "comparison": comparison,
+            "gains": list(map(asdict, self.gains)),
+        }
+        return {"schema": 1, **asdict(self), **derived}

@@ -5,19 +5,19 @@ equal, which is exact. Elsewhere floating point differs with the batches, so the
 a cold run is statistical, and only cache reuse and drafting can fail.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import gguf
-
-from mtpfarm.errors import UsageError
-from mtpfarm.formats.report import Fault
+from mtpfarm.errors import ServerStartError, UsageError
+from mtpfarm.formats.report import Check, Fault, Status
+from mtpfarm.systems.launch import Launch
 from mtpfarm.verify.canary.models import Canary
 from mtpfarm.verify.routes import basic
 from mtpfarm.verify.routes.route import (
     CANARY_ARGUMENTS,
+    NotRunError,
     Outcome,
     Route,
     Subject,
@@ -29,7 +29,9 @@ from mtpfarm.verify.routes.route import (
 )
 from mtpfarm.verify.under_test.http_client import Client, Reply
 from mtpfarm.verify.under_test.server import serving
+from mtpfarm.verify.users_flags import EVERY_DRAFT, UsersFlags
 
+GROUP = "your model"
 _STORY = (
     "The lighthouse keeper wrote down the weather each morning: the wind, the height of the waves "
     "and the ships that passed. After forty years she read her notes again, and found that"
@@ -114,9 +116,10 @@ _PLAYS: dict[str, tuple[Play, Play | None]] = {
 class _Comparison:
     name: str
     model: Canary | Path
+    flags: UsersFlags | None = None
 
     @contextmanager
-    def _serving(self, subject: Subject) -> Iterator[Client]:
+    def serving(self, subject: Subject) -> Iterator[Client]:
         if isinstance(self.model, Path):
             model = ["-m", str(self.model), *CANARY_ARGUMENTS, "-t", "-1"]
         else:
@@ -124,17 +127,23 @@ class _Comparison:
         arguments = [*model, *basic.SCRIPTS[self.name].arguments, "-lv", "5"]
         if self.name == "RAM-cache return":
             arguments += ["--cache-ram", "-1"]  # a real model's state outgrows the canary's limit
-        with serving(
-            subject.program, arguments, patience=_PATIENCE, launch=subject.launch
-        ) as server:
-            yield replace(server, timeout=_PATIENCE, defaults={"ignore_eos": True})
+        launch, request = subject.launch, {}
+        if self.flags:
+            # A real model may rightly hold back every draft of so short a reply.
+            arguments += [*self.flags.on_the_model, *self.flags.after(self.name), *EVERY_DRAFT]
+            arguments += ["-lv", "5"]
+            launch, request = launch.plus(Launch(cwd=Path.cwd())), self.flags.request(self.name)
+        with serving(subject.program, arguments, patience=_PATIENCE, launch=launch) as server:
+            yield replace(server, timeout=_PATIENCE, defaults={"ignore_eos": True, **request})
 
     def __call__(self, subject: Subject) -> Outcome:
+        if self.flags and (cause := self.flags.ruling_out(self.name)):
+            raise NotRunError(cause)
         play, undisturbed = _PLAYS[self.name]
-        with self._serving(subject) as server:
+        with self.serving(subject) as server:
             played = play(server)
             drafts = server.last_drafts()
-        with self._serving(subject) as server:
+        with self.serving(subject) as server:
             control = undisturbed(server) if undisturbed else _ask(server, played.prompt, near(0))
             control_drafts = server.last_drafts()
 
@@ -165,21 +174,23 @@ def exact_routes(group: str, canary: Canary) -> list[Route]:
     return [Route(group, name, _Comparison(name, canary)) for name in names]
 
 
-def routes_on(model: Path) -> list[Route]:
-    return [Route("your model", name, _Comparison(name, model), Tier.SLOW) for name in _PLAYS]
+def routes_on(model: Path, flags: UsersFlags | None = None) -> list[Route]:
+    return [Route(GROUP, name, _Comparison(name, model, flags), Tier.SLOW) for name in _PLAYS]
 
 
-def metadata_of(model: Path) -> Mapping[str, gguf.ReaderField]:
+def require_that_it_loads(model: Path, flags: UsersFlags | None, subject: Subject) -> None:
+    """The server has loaded the canary, so a failure here is not the server's."""
     try:
-        return gguf.GGUFReader(model).fields
-    except (OSError, ValueError, IndexError) as error:
-        raise UsageError(f"{model} is not a readable GGUF file: {error}") from error
+        with _Comparison("cold", model, flags).serving(subject):
+            pass
+    except ServerStartError as error:
+        raise UsageError(f"The server starts, but not with {model.name}: {error}") from error
 
 
-def has_mtp_layers(metadata: Mapping[str, gguf.ReaderField]) -> bool:
-    return any(f.contents() for key, f in metadata.items() if key.endswith(".nextn_predict_layers"))
-
-
-def require_mtp_model(model: Path) -> None:
-    if not has_mtp_layers(metadata_of(model)):
-        raise UsageError(f"{model} has no MTP layers. Give a model that holds its MTP head.")
+def beside_the_canary(check: Check, on_the_canary: Check | None) -> Check:
+    """The canary is made to show a wrong carrier. Another model may hide one."""
+    is_wrong = on_the_canary is not None and Fault.CARRIER in on_the_canary.faults
+    if not (is_wrong and check.status is Status.PASSED):
+        return check
+    detail = f"cannot tell: the canary shows the fault here, and this does not ({check.detail})"
+    return check.model_copy(update={"status": Status.NOT_RUN, "detail": detail})

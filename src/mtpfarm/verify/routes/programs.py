@@ -35,7 +35,7 @@ def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
 
         def is_loaded(**variables: str) -> bool:
             launch = subject.launch.plus(Launch(variables=server.NO_GPU | variables))
-            argv: processes.Argv = [subject.program, "--verbose", "--list-devices"]
+            argv: processes.Argv = [*server.command(subject.program), "--verbose", "--list-devices"]
             try:
                 patience = server.START_SECONDS * launch.slowness
                 result = server.run(argv, launch, home=folder, timeout=patience)

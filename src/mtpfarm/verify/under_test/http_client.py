@@ -76,7 +76,10 @@ class Client:
 
     def chat(self, messages: Sequence[Mapping[str, object]], length: int) -> Reply:
         body = {"messages": messages, "max_tokens": length, "temperature": 0}
-        return parse_reply(self._json("/v1/chat/completions", body))
+        sampling = {
+            key: self.defaults[key] for key in self.defaults.keys() & {"temperature", "seed"}
+        }
+        return parse_reply(self._json("/v1/chat/completions", body | sampling))
 
     def hang_up(self, prompt: Prompt, after: int, length: int = 2000) -> str:
         """Ask for a long reply, disconnect after some tokens, and return their text."""
@@ -165,7 +168,7 @@ def parse_reply(answer: Any) -> Reply:
         timings = answer["timings"]
         message = answer["choices"][0]["message"] if "choices" in answer else answer
         return Reply(
-            text=message["content"],
+            text=message["content"] or "",
             tokens=tuple(answer.get("tokens", ())),
             prompt_tokens=timings["cache_n"] + timings["prompt_n"],
             cached=timings["cache_n"],

@@ -18,12 +18,18 @@ from mtpfarm import backends, processes, systems
 from mtpfarm.errors import ServerStartError
 from mtpfarm.systems.launch import DIRECT, Launch, describe_exit
 from mtpfarm.verify.under_test.http_client import Client, CrashError, ReplyError, loopback_session
+from mtpfarm.verify.under_test.unpacked import SINGLE_PROGRAM
 
 START_SECONDS = systems.here().start_seconds
 # The host checks must not depend on the machine's GPU.
 NO_GPU = backends.hiding_variables()
 _PORTS_GIVEN: deque[int] = deque(maxlen=256)
 _PORTS_LOCK = threading.Lock()
+
+
+def command(program: Path) -> list[str]:
+    """Upstream's single program has the server as one of its commands."""
+    return [str(program.absolute()), *["serve"] * (program.stem == SINGLE_PROGRAM)]
 
 
 def environment(home: Path) -> dict[str, str]:
@@ -50,7 +56,7 @@ def ask(program: Path, flag: str, launch: Launch = DIRECT) -> str:
     patience = START_SECONDS * launch.slowness
     try:
         with tempfile.TemporaryDirectory(prefix="mtpfarm-") as home:
-            result = run([program.absolute(), flag], launch, home=Path(home), timeout=patience)
+            result = run([*command(program), flag], launch, home=Path(home), timeout=patience)
     except OSError as error:
         raise ServerStartError(f"it cannot be run: {error.strerror}") from error
     except subprocess.TimeoutExpired as error:
@@ -80,7 +86,7 @@ def serving(
         folder = Path(name)
         log, port = folder / "server.log", _free_port()
         argv: processes.Argv = [
-            *(*launch.through, str(program), "--host", "127.0.0.1", "--port", str(port)),
+            *(*launch.through, *command(program), "--host", "127.0.0.1", "--port", str(port)),
             *("--slot-save-path", str(folder), *arguments, *launch.arguments),
         ]
         env = environment(folder) | dict(launch.variables)

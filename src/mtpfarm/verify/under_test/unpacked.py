@@ -1,5 +1,6 @@
 """From the path that `verify` is given to the server, and what came with it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from mtpfarm.formats import names, packing
 from mtpfarm.formats.manifest import MANIFEST, Manifest
 from mtpfarm.systems import SYSTEMS
 
-SERVER = "llama-server"
+SERVER, SINGLE_PROGRAM = "llama-server", "llama"
+MAX_DEPTH = 4
+_USUAL_FOLDERS = (".", "bin", "build/bin", "build/bin/Release")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,8 @@ class Unpacked:
     """The test bundle, with links to the archive's libraries."""
     packed: tuple[Path, ...] = ()
     """The archive and its companion."""
+    others: tuple[str, ...] = ()
+    """Further servers in the same folder, which were not taken."""
 
     @property
     def folder(self) -> Path:
@@ -34,19 +39,35 @@ def executable(folder: Path, name: str) -> Path:
     return next(filter(Path.is_file, suffixed), folder / name)
 
 
+def _servers_in(folder: Path, given: Path) -> list[Path]:
+    """One for each folder. The one to take comes first."""
+    found = []
+    for top, folders, _ in os.walk(folder):
+        depth = len(Path(top).relative_to(folder).parts)
+        folders[:] = sorted(name for name in folders if depth < MAX_DEPTH and name[0] != ".")
+        found += _server_of(Path(top))
+    if usual := [each for name in _USUAL_FOLDERS for each in _server_of(folder / name)]:
+        return [usual[0], *(each for each in found if not each.samefile(usual[0]))]
+    if len(found) > 1:
+        names = "".join(f"\n  {each.relative_to(folder)}" for each in found)
+        raise UsageError(f"{given} holds several servers. Give the path of one:{names}")
+    if not found:
+        raise UsageError(f"{given} holds no {SERVER}, down to {MAX_DEPTH} folders deep.")
+    return found
+
+
+def _server_of(folder: Path) -> list[Path]:
+    programs = (executable(folder, name) for name in (SERVER, SINGLE_PROGRAM))
+    return list(filter(os.path.isfile, programs))[:1]
+
+
 def unpack(path: Path, scratch: Path) -> Unpacked:
     if path.is_file() and not is_archive(path):
         return Unpacked(program=path)
     folder = packing.unpack(path, scratch / "archive") if is_archive(path) else path
-    candidates = (
-        executable(folder / within, SERVER)
-        for within in (".", "bin", "build/bin", "build/bin/Release")
-    )
-    program = next(filter(Path.is_file, candidates), None)
-    if program is None:
-        raise UsageError(f"{path} holds no {SERVER}.")
+    program, *others = _servers_in(folder, path)
     if program.parent != folder or not (folder / MANIFEST).is_file():
-        return Unpacked(program=program)
+        return Unpacked(program=program, others=tuple(str(p.relative_to(folder)) for p in others))
     try:
         manifest = Manifest.read(folder / MANIFEST)
     except ArchiveError as error:

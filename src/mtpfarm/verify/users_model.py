@@ -1,0 +1,32 @@
+"""Whether a file that a user gave can be the model of a server with MTP on."""
+
+import re
+from pathlib import Path
+
+from mtpfarm.errors import UsageError
+from mtpfarm.formats import gguf_header
+
+
+def require_mtp_model(model: Path, *, has_head_file: bool = False) -> gguf_header.Header:
+    header = gguf_header.read(model)
+    if header.values.get("split.no"):
+        first = model.with_name(re.sub(r"\d{5}(-of-\d{5})", r"00001\1", model.name))
+        raise UsageError(
+            f"{model.name} is a later part of a split model. Give its first file"
+            + (f", {first}." if first != model else ".")
+        )
+    heads, blocks = (header.of_the_model(key) for key in ("nextn_predict_layers", "block_count"))
+    # The first file of a split model may hold few tensors, or none.
+    is_whole = header.values.get("split.count", 0) in (0, 1) and header.tensors
+    has_trunk = any(name.startswith("blk.0.") for name in header.tensors)
+    if heads and (heads == blocks or (is_whole and not has_trunk)):
+        raise UsageError(
+            f"{model} is an MTP head alone. Give the model that it belongs to, and this file "
+            "as --server-args='-md FILE'."
+        )
+    if not (heads or has_head_file):
+        raise UsageError(
+            f"{model} has no MTP layers. Give a model that holds its MTP head, or the head's own "
+            "file with --server-args='-md HEAD.gguf'."
+        )
+    return header
