@@ -1,5 +1,6 @@
 """Faults that show only when a server runs, planted in a real archive."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,9 @@ from mtpfarm.verify.checks import device, https, operations, portability, prereq
 from mtpfarm.verify.completeness import device_gaps, required_titles
 from mtpfarm.verify.routes import catalogue
 from mtpfarm.verify.routes.route import Route, Script, Subject, ask
+from mtpfarm.verify.routes.shifted_cells import streamed_text
+from mtpfarm.verify.search.fresh import serving
+from mtpfarm.verify.search.setups import Setup
 from mtpfarm.verify.under_test.unpacked import unpack
 from tests.support.command import mtpfarm
 from tests.support.needs import program
@@ -106,6 +110,17 @@ def test_a_crash_during_a_request_keeps_the_log(subject, tmp_path, monkeypatch):
     [log] = (tmp_path / "cache/logs").iterdir()
     assert (check.faults, str(log) in check.detail) == ((Fault.CRASH,), True)
     assert "model loaded" in log.read_text()
+
+
+def test_a_stream_is_read_right_where_a_stop_string_may_begin(subject):
+    with serving(subject, Setup(kind="eagle3", random_weights=True)) as server:
+        right = server.complete("abc").text
+        body = {"prompt": "abc", "n_predict": 12, "temperature": 0, "n_probs": 1, "stream": True}
+        lines = server.post("/completion", body | {"stop": [right[:3] + "#"]}).text.splitlines()
+    events = [json.loads(line.removeprefix("data: ")) for line in lines if line]
+    tokens = [token for event in events for token in event.get("completion_probabilities", ())]
+    assert [token["token"] for token in tokens[:3]] == ["", "", ""]
+    assert [streamed_text(tokens[:n]) for n in range(13)] == [right[:n] for n in range(13)]
 
 
 def test_a_save_fails_while_an_earlier_failure_remains(build_llama, tmp_path):

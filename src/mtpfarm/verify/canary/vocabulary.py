@@ -39,8 +39,12 @@ class Meaning:
     weight: int = 0
 
 
-def token_id(character: str) -> int:
-    return len(_CONTROL) + ord(character)
+def token_id(text: str) -> int:
+    return len(_CONTROL) + ord(text)
+
+
+def character(token: int) -> str:
+    return chr(token - len(_CONTROL))
 
 
 def following(letter: str) -> str:

@@ -1,7 +1,7 @@
 """Routes on which cells that were shifted for one request can reach another."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import Any
 import requests
 
 from mtpfarm.formats.report import Fault
+from mtpfarm.verify.canary.vocabulary import character
 from mtpfarm.verify.routes.route import Outcome, Route, Subject, measurement, require
 from mtpfarm.verify.routes.written import Texts, Written
 from mtpfarm.verify.search.fresh import fresh_server, serving
@@ -21,7 +22,6 @@ from mtpfarm.verify.under_test.http_client import ReplyError
 _ALONE = Setup(kind="eagle3", random_weights=True)
 _SHARED = replace(_ALONE, slots=2, unified=True, context=16384)
 _ENDLESS = 14_000
-_TRIES = 3
 _HEAD, _CUT, _TAIL = 60, 40, 100
 
 
@@ -48,20 +48,6 @@ def _nothing_to_shift(texts: Texts) -> Iterator[Step]:
 
 
 def _shift_beside_a_running_copy(subject: Subject) -> Outcome:
-    """The fault shows in every try. Timing picks the token that is judged, and a rare try differs.
-
-    The cause of that is not known, so the report names each such try.
-    """
-    earlier = ""
-    for _ in range(_TRIES):
-        outcome = _try_a_shift_beside_a_running_copy(subject)
-        if not outcome.findings:
-            return replace(outcome, success=outcome.success + earlier)
-        earlier += f"; an earlier try differed ({outcome.findings[0][1]})"
-    return outcome
-
-
-def _try_a_shift_beside_a_running_copy(subject: Subject) -> Outcome:
     """Of two sampled replies, the first stops early. Its slot still shares the prompt's cells."""
     with fresh_server(subject, _SHARED) as fresh, serving(subject, _SHARED) as server:
         whole, cut = _whole_and_cut(Texts(_SHARED, fresh))
@@ -77,13 +63,17 @@ def _try_a_shift_beside_a_running_copy(subject: Subject) -> Outcome:
             require(copy["is_processing"], "the copy ended before the shift")
             *before, last = first, *islice(tokens, copy["next_token"][0]["n_decoded"] + 8)
         best = last["top_logprobs"][0]
-        text = whole + "".join(token["token"] for token in before)
-        found = fresh.difference(text, best["token"], [best["logprob"]])
+        found = fresh.difference(whole + streamed_text(before), best["token"], [best["logprob"]])
     return Outcome(
         findings=[(Fault.TEXT, f"the running reply: {found.detail}")] if found else [],
         replies=[measurement("shifting request", reply)],
         success="the running reply goes on as on a fresh server",
     )
+
+
+def streamed_text(tokens: Iterable[Any]) -> str:
+    """By their ids, since the server holds back the text of those that may begin a stop string."""
+    return "".join(character(token["id"]) for token in tokens)
 
 
 def _tokens_of_the_copy(response: requests.Response) -> Iterator[Any]:
