@@ -39,8 +39,8 @@ def test_a_patch_changes_the_keys_of_the_steps_that_read_its_file(tiny, file, st
     [
         ("cpu", "plugin-cpu", "4eabe55beaf98a51"),
         ("vulkan", "plugin-vulkan", "2a3f3b6b426fae29"),
-        ("cuda-12.4", "plugin-cuda-12.4", "b4872a511863a88b"),
-        ("cuda-13", "plugin-cuda-13", "75b98731516ab31a"),
+        ("cuda-12.4", "plugin-cuda-12.4", "876c97ea82c8fe5a"),
+        ("cuda-13", "plugin-cuda-13", "9f77e1b5bd6bc35e"),
         ("win-vulkan", "plugin-mingw-cpu", "9701a810dbfefeab"),
         ("win-vulkan", "plugin-mingw-vulkan", "5e0069047c3d884d"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,19 @@ from tests.support.command import mtpfarm
 from tests.support.reports import titles
 
 pytestmark = pytest.mark.full
+
+TINY_PLUGIN = """\
+if(GGML_CUDA)
+  enable_language(CUDA)
+  add_library(ggml-cuda MODULE ggml/src/ggml-cuda/k.cu)
+endif()
+"""
+TINY_KERNEL = """\
+#define TEXT(...) #__VA_ARGS__
+#define EXPANDED(...) TEXT(__VA_ARGS__)
+const char *compiled = "compiled for " EXPANDED(__CUDA_ARCH_LIST__) ".";
+__global__ void fill(int *out) { *out = 1; }
+"""
 
 
 @pytest.fixture
@@ -102,6 +116,29 @@ def test_the_audit_reads_all_that_nvcc_writes_for_a_release(real_farm, tmp_path,
     assert list(device_code.faults(tmp_path, wrong)) == ["k.o has no PTX for 80"]
 
 
+@pytest.mark.parametrize(
+    ("line", "compiled"),
+    [
+        ("#define GGML_CUDA_CC_AMPERE_GA10X 860", "800"),
+        ("// if (info.cc != GGML_CUDA_CC_AMPERE_GA10X) {", "800"),
+        ("#if __CUDA_ARCH__ == GGML_CUDA_CC_AMPERE_GA10X\n#endif", "800,860"),
+        ("#if __CUDA_ARCH__ >= 860\n#endif", "800,860"),
+    ],
+)
+def test_86_comes_from_the_ptx_of_80_unless_ggml_tells_them_apart(compilable, line, compiled):
+    compilable.add_patch(
+        "0001-plugin.patch",
+        {"common/hook.cmake": TINY_PLUGIN, "ggml/src/ggml-cuda/k.cu": f"{line}\n{TINY_KERNEL}"},
+    )
+    flags = ("--variant", "cuda-12.4", "--gpu-archs", "80,86", "--step", "plugin-cuda-12.4")
+    built = mtpfarm("build", *flags, "--executor", "native", cwd=compilable.folder)
+    assert built.returncode == 0, built.stderr
+    folder = Path(built.stdout.strip(), "bin")
+    assert f"compiled for {compiled}.".encode() in (folder / "libggml-cuda.so").read_bytes()
+    promised = Gpu(api="cuda", plugin="libggml-cuda.so", archs=("80", "86"))
+    assert list(device_code.faults(folder, promised)) == []
+
+
 @pytest.mark.parametrize("name", ["cuda-12.4", "cuda-13"])
 def test_cmake_configures_in_the_cuda_image(real_farm, engine, base_image, tmp_path, name):
     image = images.build_image(engine, base_image, tmp_path, name, "--variant", name)
@@ -113,3 +150,4 @@ def test_cmake_configures_in_the_cuda_image(real_farm, engine, base_image, tmp_p
     )
     assert b"Including CUDA backend" in printed
     assert b"Build files have been written" in printed
+    assert b"80-real;89-real" in printed  # the pin's ggml does not tell 86 from 80

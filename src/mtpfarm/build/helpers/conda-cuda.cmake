@@ -25,6 +25,24 @@ extern "C" { __attribute__((visibility("hidden"))) int mtpfarm_unit = 0; }
 set(CMAKE_CUDA_FLAGS_INIT
     "-Xcudafe=--orig_src_path_name=source -include \"${workspace}/same-names.h\"")
 
+# Most of nvcc's time goes into the PTX, so 86 is assembled from that of 80 while ggml's code for
+# both is the same. Asking the card itself, as `info.cc`, makes no difference between them.
+set(architectures "$CACHE{CMAKE_CUDA_ARCHITECTURES}")
+if(NOT is_trial AND "80-real" IN_LIST architectures AND "86-real" IN_LIST architectures)
+    set(code_for_86 "")
+    file(GLOB_RECURSE cuda_sources "${CMAKE_SOURCE_DIR}/ggml/src/ggml-cuda/*.cu*")
+    foreach(cuda_source IN LISTS cuda_sources)
+        file(STRINGS "${cuda_source}" lines REGEX "_GA10X|[<>=] *8[1-6]0")
+        list(FILTER lines EXCLUDE REGEX "^#define GGML_CUDA_CC_|info\\.cc [!=]= GGML_CUDA_CC_")
+        string(APPEND code_for_86 "${lines}")
+    endforeach()
+    if(NOT code_for_86)
+        list(REMOVE_ITEM architectures 86-real)
+        set(CMAKE_CUDA_ARCHITECTURES "${architectures}")
+        string(APPEND CMAKE_CUDA_FLAGS_INIT " --generate-code=arch=compute_80,code=sm_86")
+    endif()
+endif()
+
 # nvcc 13.2.51 drops the masks of bytes 0 and 2 in such code for some architectures, and quantised
 # models then give garbage. No audit of the finished plugin can see that.
 get_property(nvcc_is_checked GLOBAL PROPERTY MTPFARM_NVCC_IS_CHECKED)
