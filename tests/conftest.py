@@ -65,7 +65,7 @@ REAL_CACHE = locations.cache()
 def pytest_collection_modifyitems(items):
     """Tests that share real builds or the engine run in turn, and all others beside them."""
     for item in items:
-        if item.path.parent.name == "end_to_end" or item.get_closest_marker("engine"):
+        if "build_llama" in item.fixturenames or item.get_closest_marker("engine"):
             item.add_marker(pytest.mark.xdist_group("in turn"))
 
 
