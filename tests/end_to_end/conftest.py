@@ -10,6 +10,7 @@ from mtpfarm.build.toolchains.solve import solve
 from mtpfarm.formats import names, packing
 from mtpfarm.systems import host_platform
 from mtpfarm.toolchain_kinds.conda import environment_of
+from mtpfarm.verify.under_test.ports import reserved_port
 from tests.support.command import mtpfarm
 
 
@@ -45,6 +46,12 @@ def build_llama(tmp_path_factory):
         return done[flags]
 
     return build
+
+
+@pytest.fixture
+def port():
+    with reserved_port() as number:
+        yield number
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ import requests
 from mtpfarm import files, locations, processes
 from mtpfarm.source.git import git
 from mtpfarm.verify.canary import models
-from mtpfarm.verify.under_test.server import _free_port
 from tests.support.browser import browser_page
 from tests.support.command import mtpfarm, wait_for
 from tests.support.manual import ROOT, commands_of
@@ -27,10 +26,10 @@ README, FIRST_CHAT = commands_of(ROOT / "README.md"), commands_of(ROOT / "docs/f
 class Reader:
     """A new user, with one terminal for the server and one for the rest."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, port):
         self.home, self.clone = folder / "home", folder / "clone"
         self.home.mkdir()
-        self.port, self.server = _free_port(), ExitStack()
+        self.port, self.server = port, ExitStack()
         model = models.CanaryFolder(folder).files(models.hybrid)["-m"]
         self.replacements = {
             "8080": str(self.port),
@@ -63,9 +62,9 @@ class Reader:
 
 
 @pytest.fixture
-def reader(tmp_path):
+def reader(tmp_path, port):
     program("curl")
-    new = Reader(tmp_path)
+    new = Reader(tmp_path, port)
     with new.server:
         yield new
 

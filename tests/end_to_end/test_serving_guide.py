@@ -12,7 +12,6 @@ import yaml
 
 from mtpfarm import files, locations, processes
 from mtpfarm.verify.canary import models
-from mtpfarm.verify.under_test.server import _free_port
 from tests.support.command import mtpfarm, wait_for
 from tests.support.needs import program
 
@@ -48,8 +47,8 @@ def test_systemd_takes_the_units_while_a_server_is_installed(home, tmp_path):
     assert subprocess.run(argv, env=env).returncode
 
 
-def test_llama_swaps_command_starts_a_server_that_lists_its_model(home):
-    port, command = _free_port(), yaml.safe_load(EXAMPLES["yaml"])["models"]["my-model"]["cmd"]
+def test_llama_swaps_command_starts_a_server_that_lists_its_model(home, port):
+    command = yaml.safe_load(EXAMPLES["yaml"])["models"]["my-model"]["cmd"]
     argv = shlex.split(command.replace("${PORT}", str(port)).replace("/home/YOU", os.fspath(home)))
     session = requests.Session()
     session.trust_env = False

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import socket
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import yaml
 
 from mtpfarm import processes
 from mtpfarm.verify.under_test.http_client import loopback_session
+from mtpfarm.verify.under_test.ports import reserved_port
 from tests.support.command import wait_for
 from tests.support.needs import program
 
@@ -64,8 +64,11 @@ class Registry:
 
 @contextmanager
 def running_registry(folder):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        registry = Registry(f"127.0.0.1:{listener.getsockname()[1]}", folder)
+    with reserved_port() as port:
+        yield from _serve(Registry(f"127.0.0.1:{port}", folder), folder)
+
+
+def _serve(registry, folder):
     (folder / "passwords").write_text(f"{USER}:{_HASHED}\n")
     settings = {
         "version": "0.1",

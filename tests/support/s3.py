@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 from contextlib import ExitStack, contextmanager
 
 import boto3
@@ -10,6 +9,7 @@ import botocore.config
 import botocore.exceptions
 
 from mtpfarm import processes
+from mtpfarm.verify.under_test.ports import reserved_port
 from tests.support.command import wait_for
 
 BUCKET, PUBLIC_BUCKET = "bucket", "public"
@@ -20,8 +20,10 @@ _SERVICES = ("master", "volume", "filer", "s3")
 @contextmanager
 def seaweed(weed, folder):
     with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(8)]
-        ports = [listener.getsockname()[1] for listener in listeners]
+        yield from _serve(weed, folder, [stack.enter_context(reserved_port()) for _ in range(8)])
+
+
+def _serve(weed, folder, ports):
     secret = os.environ["AWS_SECRET_ACCESS_KEY"]
     rights = {os.environ["AWS_ACCESS_KEY_ID"]: ["Admin", "Read", "List", "Write"]}
     identities = [

@@ -1,12 +1,9 @@
 """Start a `llama-server` on loopback, and always stop it."""
 
 import re
-import socket
 import subprocess
 import tempfile
-import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,14 +17,13 @@ from mtpfarm.errors import FarmError, ServerStartError
 from mtpfarm.systems.launch import DIRECT, Launch, Process, describe_exit
 from mtpfarm.verify.under_test.environment import environment as environment
 from mtpfarm.verify.under_test.http_client import Client, CrashError, ReplyError, loopback_session
+from mtpfarm.verify.under_test.ports import reserved_port
 from mtpfarm.verify.under_test.unpacked import SINGLE_PROGRAM
 
 START_SECONDS = systems.here().start_seconds
 # The host checks must not depend on the machine's GPU.
 NO_GPU = backends.hiding_variables()
 _KEPT_CHARACTERS = 2**20
-_PORTS_GIVEN: deque[int] = deque(maxlen=256)
-_PORTS_LOCK = threading.Lock()
 
 
 def command(program: Path) -> list[str]:
@@ -90,9 +86,13 @@ def serving(
     launch: Launch = DIRECT,
 ) -> Iterator[Client]:
     patience *= launch.slowness
-    with tempfile.TemporaryDirectory(prefix="mtpfarm-") as name, loopback_session() as session:
+    with (
+        tempfile.TemporaryDirectory(prefix="mtpfarm-") as name,
+        loopback_session() as session,
+        reserved_port() as port,
+    ):
         folder = Path(name)
-        log, port = folder / "server.log", _free_port()
+        log = folder / "server.log"
         host = launch.containers.listens_on if launch.containers else "127.0.0.1"
         argv = [
             *(*command(program), "--host", host, "--port", str(port)),
@@ -149,17 +149,6 @@ def _started(
         env=environment(folder, argv) | dict(launch.variables),
         politely=False,  # it holds nothing worth saving, and a clean exit takes a second
     )
-
-
-def _free_port() -> int:
-    """None of the last ones: a server on another thread may not have taken its port yet."""
-    with _PORTS_LOCK:
-        while True:
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                port = int(listener.getsockname()[1])
-            if port not in _PORTS_GIVEN:
-                _PORTS_GIVEN.append(port)
-                return port
 
 
 def _is_healthy(session: requests.Session, url: str) -> bool:
