@@ -630,7 +630,7 @@ variants:
         LLAMA_BUILD_SERVER: "ON"
     plugins: [mingw-cpu]
     platforms:
-      win-x64: { name: win-cpu-x64, built_on: linux-x64, release: optional, level: wine }
+      win-x64: { name: win-cpu-x64, built_on: linux-x64, release: required, level: wine }
     limits:
       windows: "10"
       host_libraries: &windows

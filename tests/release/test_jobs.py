@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from mtpfarm import files, locations
+
 
 def plan(maintainer, *flags):
     result = maintainer.run("plan", "--json", "--unchecked", "*", *flags)
@@ -83,6 +85,17 @@ def test_a_pushed_tag_must_be_a_pins(maintainer, revision, code):
     tag = f"0.5.0-dev-{revision}-0c1e57098bba-mtp-fixed"
     result = maintainer.run("plan", "--tag", tag)
     assert (result.returncode, result.stdout.startswith(tag)) == (code, not code)
+
+
+def test_the_shipped_matrix_requires_windows_with_its_client(maintainer):
+    files.copy(locations.defaults() / "matrix.yaml", maintainer.folder / "matrix.yaml")
+    jobs = plan(maintainer)
+    archives = [job["id"] for job in jobs["archives"] if job["required"]]
+    assert archives == ["cpu-linux-x64", "vulkan-linux-x64", "win-cpu-win-x64"]
+    assert [job["platform"] for job in jobs["clients"] if job["required"]] == [
+        "linux-x64",
+        "win-x64",
+    ]
 
 
 def test_each_platform_of_the_release_gets_a_client(maintainer):
