@@ -43,9 +43,12 @@ class Texts:
         return [SlotAction("save"), other, SlotAction("restore")] if through_file else [other]
 
     def going_on(self, last: Completion) -> Completion:
-        """The next turn, which must reuse the whole conversation."""
+        """The next turn, which must reuse BOS and every token but the last, which was not decoded.
+
+        A server that lost the carrier and decodes a token again to rebuild it falls one short.
+        """
         conversation = self.answered(last)
-        return Completion(self.more(conversation, 10), least_cached=len(conversation) - 1)
+        return Completion(self.more(conversation, 10), least_cached=len(conversation))
 
 
 @dataclass(frozen=True)
