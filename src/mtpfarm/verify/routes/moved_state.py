@@ -1,6 +1,7 @@
 """Routes on which one conversation's state can end up under another's tokens."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from mtpfarm.verify.canary.vocabulary import alphabet
@@ -47,9 +48,10 @@ def _return_from_ram(texts: Texts) -> Iterator[Step]:
 
 
 def _return_from_a_file(texts: Texts) -> Iterator[Step]:
+    """It names each slot, or the chat could go on where it never left."""
     first = Completion(texts.new(200), slot=0)
-    yield from (first, SlotAction("save"), Completion(texts.new(60)), SlotAction("restore", 1))
-    yield texts.going_on(first)
+    yield from (first, SlotAction("save"), Completion(texts.new(60), slot=0))
+    yield from (SlotAction("restore", 1), replace(texts.going_on(first), slot=1))
 
 
 def _copy(texts: Texts) -> Iterator[Step]:
