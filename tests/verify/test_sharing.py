@@ -17,6 +17,7 @@ def a_user(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(socket, "gethostname", lambda: "attic.example.org")
     monkeypatch.setattr(Path, "home", lambda: Path("/home/Ada Lovelace"))
+    monkeypatch.setenv("MTPFARM_OLDEST_IMAGE", "images.corp.example/old:11")
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,8 @@ def a_user(monkeypatch):
         ("cannot open '/mnt/work/a.so': gone", "cannot open 'HIDDEN': gone"),
         (r"no C:\Users\ada\a.dll, or \\nas\a.dll", "no HIDDEN, or HIDDEN"),
         ("ada@attic, on attic.example.org", "HIDDEN@HIDDEN, on HIDDEN"),
+        ("right text in images.corp.example/old:11, with", "right text in HIDDEN, with"),
+        ("right text in debian:11-slim, with", "right text in debian:11-slim, with"),
         ("/completion answered 500; 6/7 adapters", "/completion answered 500; 6/7 adapters"),
     ],
 )

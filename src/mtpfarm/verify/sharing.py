@@ -12,6 +12,7 @@ from mtpfarm import locations
 from mtpfarm.addresses import HIDDEN, without_secrets
 from mtpfarm.errors import UsageError
 from mtpfarm.formats.report import Device, Report
+from mtpfarm.verify.checks import prerequisites
 
 # With one slash alone it is a request, such as /completion.
 _PATH = re.compile(r"""(?<![\w/])(?:~?/[^\s/'"]+/|[A-Za-z]:[\\/]|\\\\)[^\s'"(),;|]*""")
@@ -32,6 +33,7 @@ def without_private_details(report: Report) -> Report:
 def _censor() -> Callable[[str], str]:
     host = socket.gethostname()
     names, folders = {host, host.partition(".")[0]}, {tempfile.gettempdir()}
+    names.add(prerequisites.oldest_image(""))  # the user's own may name a private registry
     with suppress(KeyError, OSError):  # a container's user may have no name
         names.add(getpass.getuser())
     for folder in (Path.home, Path.cwd, locations.cache):
