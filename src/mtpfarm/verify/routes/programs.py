@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -30,8 +31,7 @@ from mtpfarm.verify.under_test.unpacked import executable
 
 GROUP = "programs"
 _MORE_THAN_A_PIPE_HOLDS = 2**21
-_READER_IS_LATE_SECONDS = 0.5
-_RUNS = 8
+_IDLE_SECONDS = 0.5
 _STOP_SECONDS = 5
 _SOCKET = "server.sock"
 _AS_PROCESS_1 = ("unshare", "--map-root-user", "--pid", "--fork")
@@ -84,22 +84,19 @@ def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
 
 
 def _output_into_a_full_pipe(subject: Subject) -> Outcome:
-    """Whether a program that does not wait for its log loses text is a race, so it runs often."""
-    program = completion_program(subject)
     whole = alphabet(26 + _REPLY_TOKENS)
-    outputs = (_text_with_stderr_full(subject, program) for _ in range(_RUNS))
-    if (output := next((each for each in outputs if each != whole), None)) is None:
+    if (output := _text_with_stderr_full(subject)) == whole:
         return Outcome(findings=[], success="it writes all of its text, though its reader is late")
     problem = f"it wrote {output[:30]!r}, {len(output)} letters of {len(whole)}"
     return Outcome(findings=[(Fault.TEXT, problem)])
 
 
-def _text_with_stderr_full(subject: Subject, program: Path) -> str:
+def _text_with_stderr_full(subject: Subject) -> str:
     """The log's thread writes the text too, so all of that waits in its queue."""
     launch, prompt = subject.launch, alphabet(26)
     argv: processes.Argv = [
         *launch.through,
-        program,
+        completion_program(subject),
         *subject.canaries.arguments(models.hybrid),
         *SERVER_ARGUMENTS,
         *("-c", "512", "-p", prompt, "-n", str(_REPLY_TOKENS), "--temp", "0", "-no-cnv"),
@@ -114,14 +111,35 @@ def _text_with_stderr_full(subject: Subject, program: Path) -> str:
             processes.running(argv, output=file, errors=writing, cwd=home, env=env) as process,
         ):
             os.close(writing)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_READER_IS_LATE_SECONDS * launch.slowness)
             stop = threading.Timer(server.START_SECONDS * launch.slowness, process.kill)
             stop.start()
+            with suppress(psutil.Error, OSError):  # it has ended, or a sandbox forbids this
+                _wait_until_idle(psutil.Process(process.pid), _IDLE_SECONDS * launch.slowness)
+                if is_started_directly(subject):
+                    _put_the_main_thread_first(process.pid)
             pipe.read()
             process.wait()
             stop.cancel()
         return text.read_text(encoding="utf-8", errors="replace").strip()
+
+
+def _wait_until_idle(process: psutil.Process, seconds: float) -> None:
+    used = None
+    while used != (used := process.cpu_times()):
+        time.sleep(seconds)
+
+
+def _put_the_main_thread_first(pid: int) -> None:
+    """exit() waits for the lock of stderr, and then races the log's thread, which mostly wins.
+
+    On one core, a thread of idle priority runs only while the main one waits.
+    """
+    if sys.platform == "linux":
+        core = {min(os.sched_getaffinity(pid))}
+        for thread in psutil.Process(pid).threads():
+            os.sched_setaffinity(thread.id, core)
+            if thread.id != pid:
+                os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _fill(descriptor: int) -> None:
