@@ -32,6 +32,7 @@ from mtpfarm.verify.under_test.unpacked import executable
 GROUP = "programs"
 _MORE_THAN_A_PIPE_HOLDS = 2**21
 _IDLE_SECONDS = 0.5
+_RUNS = 8
 _STOP_SECONDS = 5
 _SOCKET = "server.sock"
 _AS_PROCESS_1 = ("unshare", "--map-root-user", "--pid", "--fork")
@@ -84,8 +85,10 @@ def _plugin_in_the_current_folder(subject: Subject) -> Outcome:
 
 
 def _output_into_a_full_pipe(subject: Subject) -> Outcome:
+    """It runs often, since a loss of text is a race wherever we cannot order the threads."""
     whole = alphabet(26 + _REPLY_TOKENS)
-    if (output := _text_with_stderr_full(subject)) == whole:
+    outputs = (_text_with_stderr_full(subject) for _ in range(_RUNS))
+    if (output := next((each for each in outputs if each != whole), None)) is None:
         return Outcome(findings=[], success="it writes all of its text, though its reader is late")
     problem = f"it wrote {output[:30]!r}, {len(output)} letters of {len(whole)}"
     return Outcome(findings=[(Fault.TEXT, problem)])
