@@ -553,8 +553,7 @@ variants:
     image: server-cuda
     gpu: &cuda-12-cards { api: cuda, archs: ["61", "70", "75", "80", "86", "89", 90+ptx] }
     platforms:
-      linux-x64:
-        { name: "ubuntu-cuda-{version}-x64", checked: false, release: optional, gpu_runner: gpu-nvidia }
+      linux-x64: { name: "ubuntu-cuda-{version}-x64", release: required, gpu_runner: gpu-nvidia }
     limits: &cuda-limits
       glibc: "2.28"
       oldest_image: *bullseye

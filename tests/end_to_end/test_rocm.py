@@ -111,11 +111,8 @@ def test_the_real_plugin_is_published_and_installed_with_one_familys_runtime(
 ):
     monkeypatch.setenv("MTPFARM_CACHE", str(real_farm.cache_folder))
     monkeypatch.setenv("MTPFARM_SOURCE", "pypi")
-    maintainer = Maintainer(tmp_path / "maintainer")
-    for name, pin in real_farm.project.matrix.pins.items():
-        maintainer.data["pins"][name]["revision"] = pin.revision
+    maintainer = Maintainer.of_real_builds(tmp_path / "maintainer", real_farm, base_image)
     with_debians_toolchain(maintainer.data, base_image)
-    maintainer.data["images"]["packages"] = ["curl"]  # ffmpeg takes minutes to install
     maintainer.save()
     built = maintainer.run(*BUILD)
     assert built.returncode == 0, built.stdout + built.stderr

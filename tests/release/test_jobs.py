@@ -87,11 +87,16 @@ def test_a_pushed_tag_must_be_a_pins(maintainer, revision, code):
     assert (result.returncode, result.stdout.startswith(tag)) == (code, not code)
 
 
-def test_the_shipped_matrix_requires_windows_with_its_client(maintainer):
+def test_the_shipped_matrix_requires_cuda_and_windows_with_its_client(maintainer):
     files.copy(locations.defaults() / "matrix.yaml", maintainer.folder / "matrix.yaml")
     jobs = plan(maintainer)
     archives = [job["id"] for job in jobs["archives"] if job["required"]]
-    assert archives == ["cpu-linux-x64", "vulkan-linux-x64", "win-cpu-win-x64"]
+    assert archives == [
+        "cpu-linux-x64",
+        "vulkan-linux-x64",
+        "cuda-12.4-linux-x64",
+        "win-cpu-win-x64",
+    ]
     assert [job["platform"] for job in jobs["clients"] if job["required"]] == [
         "linux-x64",
         "win-x64",

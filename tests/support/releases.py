@@ -102,6 +102,17 @@ class Maintainer:
         self.secret, self.public = keys.generate(folder / "keys", str)
         self.save()
 
+    @classmethod
+    def of_real_builds(cls, folder, real_farm, base_image):
+        """With the shipped revisions, so that it finds their steps in the user's cache."""
+        maintainer = cls(folder)
+        for name, pin in real_farm.project.matrix.pins.items():
+            maintainer.data["pins"][name]["revision"] = pin.revision
+        maintainer.data["base_image"] = base_image
+        maintainer.data["images"]["packages"] = ["curl"]  # ffmpeg takes minutes to install
+        maintainer.save()
+        return maintainer
+
     def save(self):
         (self.folder / "matrix.yaml").write_text(
             yaml.dump(self.data, Dumper=yaml.CSafeDumper, sort_keys=False)

@@ -30,7 +30,7 @@ def plan(
 
     Under GitHub Actions, the JSON is also the step's output `plan`.
 
-    Example: mtpfarm plan --gpu-runners gpu-nvidia --unchecked cuda-12.4
+    Example: mtpfarm plan --gpu-runners gpu-nvidia --unchecked cuda-13
     """
     from mtpfarm.cli import tables
     from mtpfarm.release import planning
