@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.full, pytest.mark.engine]
 VARIANT = ("--variant", "cuda-12.4")
 NATIVE = ("61", "70", "75", "80", "86", "89", "90")
 RUNTIME = ("libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12")
+OF_THE_HOST = ("libcuda.so.1", "libgcc_s.so.1")
 
 
 def test_it_passes_the_gate_and_is_published_and_installed_with_its_runtime(
@@ -41,12 +42,12 @@ def test_it_passes_the_gate_and_is_published_and_installed_with_its_runtime(
     shutil.rmtree(maintainer.dist)
 
     [release] = maintainer.index(store).releases
+    runtime = names.companion_beside(archive, "cudart").name
+    libraries = {name: name for name in OF_THE_HOST}
     for card in (*NATIVE, "120"):
         drivers = {"cuda": Driver("525.60.13", (card,))}
-        host = Host(platform="linux-x64", version="2.28", drivers=drivers)
-        assert choose(release, host, None).runtimes == (
-            names.companion_beside(archive, "cudart").name,
-        )
+        host = Host(platform="linux-x64", version="2.28", drivers=drivers, libraries=libraries)
+        assert choose(release, host, None).runtimes == (runtime,)
 
     source = ("--source", store, "--pubkey", maintainer.public)
     last_line("install", *VARIANT, *source, "--prefix", tmp_path / "prefix")
