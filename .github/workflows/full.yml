@@ -22,6 +22,7 @@ jobs:
           - beside_stock
           - clients
           - container_images
+          - cuda_release
           - device_reports
           - first_release
           - gpu_builds
